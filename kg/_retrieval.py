@@ -1,8 +1,9 @@
 """Subgraph retrieval. It sees the post and a prior; only the leak study shows it the response."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,23 +69,25 @@ class Retriever:
         """For the leak study: neighbours are cut with the `favoured` ones first."""
         wanted = self._rank[list(favoured)]
 
-        def neighbours(rank: int) -> list[int]:
-            first = np.intersect1d(self._row(rank), wanted).tolist()
-            return [*dict.fromkeys([*first, *self._best_neighbours(rank)])][
-                : self.limits.neighbours
-            ]
+        def neighbours(rank: int) -> dict[int, None]:
+            ranked = self._among(rank, wanted) | self._best_neighbours(rank)
+            return dict.fromkeys(islice(ranked, self.limits.neighbours))
 
         return self._grow(concepts, neighbours)
 
     def _given(self, concepts: Sequence[int], one_hop: Ids, two_hop: Ids) -> Subgraph:
         """For the leak study: just these concepts, as far as the graph leads to them."""
         near, far = self._rank[one_hop], self._rank[two_hop]
-        return self._grow(concepts, lambda r: np.intersect1d(self._row(r), near).tolist(), far)
+        return self._grow(concepts, lambda rank: self._among(rank, near), far)
+
+    def _among(self, rank: int, ranks: Ids) -> dict[int, None]:
+        """Those of `ranks` that are a concept's neighbours."""
+        return dict.fromkeys(np.intersect1d(self._row(rank), ranks).tolist())
 
     def _grow(
         self,
         concepts: Sequence[int],
-        neighbours: Callable[[int], Iterable[int]],
+        neighbours: Callable[[int], dict[int, None]],
         two_hop: Ids | None = None,
     ) -> Subgraph:
         zero_hop = list(dict.fromkeys(self._rank[list(concepts)].tolist()))
@@ -94,7 +97,7 @@ class Retriever:
             return empty_subgraph()
         reached = dict.fromkeys(zero_hop)
         for rank in zero_hop:
-            reached.update(dict.fromkeys(neighbours(rank)))
+            reached |= neighbours(rank)
         central = np.fromiter(reached, np.intp, len(reached))
 
         # Every edge that leaves a central concept.

@@ -1,6 +1,6 @@
 """The concept graph of one post (section 3.2)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,12 +44,18 @@ class Subgraph:
 
     def keep_two_hop(self, positions: Ids) -> "Subgraph":
         """The subgraph with only the two-hop concepts at these positions of `two_hop`."""
+        return self._keep(np.r_[: self.num_central, self.num_central + positions.astype(np.intp)])
+
+    def _keep(self, positions: Ids) -> "Subgraph":
+        """The subgraph of these positions of `concepts`, which hold a path to each of them."""
         kept = np.zeros(len(self.concepts), bool)
-        kept[: self.num_central] = True
-        kept[self.num_central + positions.astype(np.intp)] = True
-        edges = self.outer_edges[kept[self.outer_edges[:, TARGET]]]
-        edges[:, TARGET] = (kept.cumsum() - 1)[edges[:, TARGET]]
-        return replace(self, concepts=self.concepts[kept], outer_edges=edges)
+        kept[positions] = True
+        places, tables = kept.cumsum() - 1, []
+        for edges in (self.central_edges, self.outer_edges):
+            tables.append(edges[kept[edges[:, SOURCE]] & kept[edges[:, TARGET]]])
+            tables[-1][:, :TRIPLE] = places[tables[-1][:, :TRIPLE]]
+        num_central = int(kept[: self.num_central].sum())
+        return Subgraph(self.concepts[kept], self.num_zero_hop, num_central, *tables)
 
     def path(self, position: int, weights: NDArray[np.floating] | None = None) -> list[int]:
         """The triple ids that lead from a zero-hop concept to `concepts[position]`.

@@ -35,9 +35,7 @@ class HredAgent(_hierarchical.HierarchicalAgent):
         }
         model = cls.make_model(start, GraphOps("torch"))
         draw_weights(model, opt["init_std"])
-        start_words(
-            model, opt, words, survey, split if opt["corpus_vectors"] and not parent else None
-        )
+        start_words(model, opt, words, survey, None if parent else split)
         if parent:
             carry_over(parent["model"], model, cls.named_rows(start, parent))
         return start | {"model": model.state_dict()}

@@ -37,6 +37,7 @@ from ._model import ConceptFlow
 from ._packed_graph import GraphIndex, Parcel
 from ._preparation import prepare
 from ._published import PublishedSubgraphs
+from ._topical_cut import TopicalCut
 from ._trunk import Sizes, Trunk
 from ._two_hop import SELECTING, Selection, choose_randomly
 
@@ -49,6 +50,7 @@ class _Knowledge:
     index: GraphIndex
     selection: Selection | None
     published: PublishedSubgraphs | None = None
+    cut: TopicalCut | None = None
 
 
 class ConceptflowAgent(CopyingAgent):
@@ -75,6 +77,8 @@ class ConceptflowAgent(CopyingAgent):
     @classmethod
     def inherit(cls, opt: Any, checkpoint: dict[str, Any], path: str) -> None:
         super().inherit(opt, checkpoint, path)
+        if "topical_size" in checkpoint["settings"].keys() - opt.get("override", {}):
+            opt["topical_size"] = checkpoint["settings"]["topical_size"]
         if "kg" not in opt.get("override", {}):
             opt["kg"] = locate_graph(checkpoint["settings"], path)
 
@@ -125,13 +129,20 @@ class ConceptflowAgent(CopyingAgent):
             store = ChoiceStore(f"{opt['model_file']}.choices", opt["two_hop_candidates"])
             context = repr([graph.fingerprint, opt["two_hop_size"], opt["two_hop_candidates"]])
             selection = Selection(selector, index, opt["two_hop_size"], store, context.encode())
+        cut = None
+        if opt["two_hop"] == "topical":
+            if "topics" not in saved:
+                raise InputError("was not trained with --two-hop topical", self.checkpoint_path)
+            cut = TopicalCut(saved["topics"].numpy(), index.word_ids, prior, opt["topical_size"])
         folder = opt.get("published_subgraphs")
         published = PublishedSubgraphs(folder, graph) if folder else None
-        self.knowledge = _Knowledge(make_retriever(opt, graph, prior), index, selection, published)
+        retriever = make_retriever(opt, graph, prior)
+        self.knowledge = _Knowledge(retriever, index, selection, published, cut)
         return model
 
     def settings(self, path: Path) -> dict[str, Any]:
-        return {**super().settings(path), **remember_graph(self.opt["kg"], path)}
+        topical = {"topical_size": self.opt["topical_size"]} if self.knowledge.cut else {}
+        return {**super().settings(path), **remember_graph(self.opt["kg"], path), **topical}
 
     def vectorize(self, obs: Any, history: Any, *args: Any, **kwargs: Any) -> Any:
         obs = super().vectorize(obs, history, *args, **kwargs)
@@ -155,6 +166,8 @@ class ConceptflowAgent(CopyingAgent):
             subgraph = retriever._favouring(concepts, gold)
         else:
             subgraph = retriever.expand(concepts)
+        if self.knowledge.cut:
+            return self.knowledge.cut(subgraph)
         if two_hop not in ("random", "distract"):
             return subgraph
         return choose_randomly(subgraph, self.opt["two_hop_size"], gold * (two_hop == "distract"))

@@ -26,6 +26,7 @@ _SMALL = {
     "concept_size": 64,
     "graph_layers": 2,
     "tie_output": True,
+    "corpus_vectors": True,
     "copy_boost": True,
     "dict_maxtokens": 12_000,
     "dict_minfreq": 1,
@@ -51,6 +52,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "concept_size": 100,
         "graph_layers": 3,
         "tie_output": False,
+        "corpus_vectors": False,
         "copy_boost": False,
         "dict_maxtokens": 30_000,
         "max_concepts": 100_000,
@@ -71,6 +73,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "embedding_size": 32,
         "hidden_size": 64,
         "concept_size": 16,
+        "corpus_vectors": False,
         "graph_layers": 1,
         "dict_maxtokens": 4000,
         "max_concepts": 4000,
@@ -103,6 +106,7 @@ def add_size_flags(parser: Any) -> None:
     add("-hs", "--hidden-size", type=at_least(1), help="Width of the GRUs.")
     add("-nl", "--num-layers", type=at_least(1), help="Layers of each GRU.")
     add("--tie-output", type="bool", help="Use the word vectors as the output layer.")
+    add("--corpus-vectors", type="bool", help="Start word vectors from the corpus's counts.")
     add("-dr", "--dropout", type=share, help="Dropout on word vectors and before the output.")
     add("--graph-ops", choices=BACKENDS, default="auto", help="Our kernels or their torch twins.")
 
@@ -144,7 +148,8 @@ def add_flags(parser: Any) -> None:
     add("--graph-dropout", type=share, help="Dropout in the central graph network.")
     add("--two-hop", choices=CHOICES, default="selector", help="How two-hop concepts are chosen.")
     add("--two-hop-size", type=at_least(0), default=100, help="Two-hop concepts to keep.")
-    add("--two-hop-candidates", type=at_least(0), default=800, help="How many the selector ranks.")
+    add("--two-hop-candidates", type=at_least(0), default=800, help="How many of them are ranked.")
+    add("--topical-size", type=at_least(1), default=200, help="Concepts that topical keeps in all.")
     add("--cuda-graphs", type="bool", default=True, help="Capture the decoder's training loop.")
 
     add = parser.add_argument_group("ConceptFlow Selector").add_argument

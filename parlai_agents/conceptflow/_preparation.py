@@ -10,16 +10,26 @@ import numpy as np
 import torch
 from parlai.utils import logging
 
-from concept_io import InputError, progress
+from concept_io import InputError, progress, tokenize
 from kg import Graph, Limits, Linker, Retriever
 from kg._transe import TransE, cached_transe, read_transe
 
-from ..core._word_vectors import word_vectors
-from ..training import Survey, choose_words, on_subset, run_stage, stage_budget, surveyed
+from ..core._corpus_vectors import topic_vectors
+from ..core._word_vectors import starting_vectors
+from ..training import (
+    Survey,
+    choose_words,
+    conversations,
+    on_subset,
+    run_stage,
+    stage_budget,
+    surveyed,
+)
 from ._graph_options import open_kg, remember_graph
 from ._initial_weights import Names, Pretrained, carry_over, fresh_weights
 from ._inventory import Inventory, positions
 from ._options import ARCHITECTURE, RETRIEVAL
+from ._topical_cut import TOPICS
 from ._trunk import Sizes, Trunk
 from ._two_hop import SELECTING
 
@@ -80,7 +90,7 @@ def _prepare(
     counts = torch.tensor([survey.response_words[word] + 0.5 for word in words])
     pretrained = Pretrained(
         (counts / counts.sum()).log(),
-        word_vectors(opt, words),
+        starting_vectors(opt, words, None if parent else tokenize),
         _concept_vectors(opt, graph) if graph and not parent else None,
     )
     table_sizes = (len(words), len(names.concepts) + 1, len(names.relations) + 1)
@@ -103,6 +113,11 @@ def _prepare(
         "selector": None,
         **weights(sizes, parent, parent),
     }
+    if graph and opt["two_hop"] == "topical":
+        corpus = (conversation.turns for conversation in conversations(opt))
+        topics = topic_vectors(corpus, list(words), tokenize, TOPICS)
+        start["topics"] = torch.from_numpy(topics).half()
+        start["settings"]["topical_size"] = opt["topical_size"]
     if opt["two_hop"] in SELECTING:
         old = parent and parent["selector"]
         first = start | weights(_selector_sizes(opt, sizes, old), old, parent)

@@ -16,13 +16,13 @@ from ._model import ConceptFlow
 from ._packed_graph import GraphIndex
 from ._selector import two_hop_attention
 
-CHOICES = ("selector", "frequency", "random", "distract", "forced", "none")
+CHOICES = ("selector", "frequency", "random", "distract", "forced", "topical", "none")
 SELECTING = ("selector", "forced")  # the second follows the gold response
 
 
 def candidate_limit(choice: str, kept: int, candidates: int) -> int | None:
     """How many two-hop concepts retrieval must offer to a choice."""
-    if choice in SELECTING:
+    if choice in (*SELECTING, "topical"):
         return max(kept, candidates)
     return {"frequency": kept, "none": 0}.get(choice)
 

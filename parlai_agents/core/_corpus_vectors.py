@@ -30,6 +30,39 @@ def corpus_vectors(
     """
     from scipy import sparse
 
+    text, occurrences = _read(corpus, words, split)
+    if not 2 < width < min(occurrences.shape):
+        return {}
+    pairs = np.ones(len(text) - 1), (text[:-1], text[1:])
+    following = sparse.csr_matrix(pairs, (len(words), len(words)))
+    neighbours = sparse.hstack([_positive_pmi(following), _positive_pmi(following.T)], "csr")
+    first = int(width * _FOR_NEIGHBOURS)
+    topics = _reduced(_positive_pmi(occurrences), width - first)
+    vectors = np.hstack([_reduced(neighbours, first), topics])
+    return {words[i]: vectors[i] for i in np.unique(text).tolist()}
+
+
+def topic_vectors(
+    corpus: Iterable[Sequence[str]],
+    words: Sequence[str],
+    split: Callable[[str], list[str]],
+    width: int,
+) -> Vectors:
+    """By conversations alone. Words that the corpus lacks, and all of a tiny one, get zeros."""
+    occurrences = _read(corpus, words, split)[1]
+    if width >= min(occurrences.shape):
+        return np.zeros((len(words), width), np.float32)
+    vectors = _reduced(_positive_pmi(occurrences), width)
+    vectors[occurrences.getnnz(1) == 0] = 0
+    return vectors
+
+
+def _read(
+    corpus: Iterable[Sequence[str]], words: Sequence[str], split: Callable[[str], list[str]]
+) -> tuple[NDArray[np.int32], Any]:
+    """The ids of all tokens, and a table of counts. [words, conversations]"""
+    from scipy import sparse
+
     ids, tokens, ends = {word: i for i, word in enumerate(words)}, array("i"), [0]
     for turns in corpus:
         for turn in turns:
@@ -37,16 +70,9 @@ def corpus_vectors(
         ends.append(len(tokens))
         if len(tokens) > _MOST_TOKENS:
             break
-    text, size, count = np.asarray(tokens), len(words), len(ends) - 1
-    if not 2 < width < min(size, count):
-        return {}
-    ones, homes = np.ones(len(text)), np.arange(count).repeat(np.diff(ends))
-    following = sparse.csr_matrix((ones[1:], (text[:-1], text[1:])), (size, size))
-    neighbours = sparse.hstack([_positive_pmi(following), _positive_pmi(following.T)], "csr")
-    topics = _positive_pmi(sparse.csr_matrix((ones, (text, homes)), (size, count)))
-    first = int(width * _FOR_NEIGHBOURS)
-    vectors = np.hstack([_reduced(neighbours, first), _reduced(topics, width - first)])
-    return {words[i]: vectors[i] for i in np.unique(text).tolist()}
+    text, count = np.asarray(tokens), len(ends) - 1
+    homes = np.arange(count).repeat(np.diff(ends))
+    return text, sparse.csr_matrix((np.ones(len(text)), (text, homes)), (len(words), count))
 
 
 def _positive_pmi(counts: Any) -> Any:

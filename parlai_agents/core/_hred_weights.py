@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 
 from ..layers import Hred, HredSizes
-from ..training import Survey, conversations
-from ._corpus_vectors import corpus_vectors
+from ..training import Survey
 from ._hierarchical import ARCHITECTURE
-from ._word_vectors import place_vectors, positions, word_vectors
+from ._word_vectors import place_vectors, positions, starting_vectors
 
 WORD_TABLES = ("words.weight", "reply_words.weight", "head.words.weight", "head.words.bias")
 
@@ -35,14 +34,11 @@ def start_words(
     survey: Survey,
     split: Callable[[str], list[str]] | None,
 ) -> None:
-    """:param split: the tokeniser, if the corpus may give the vectors that no file does."""
+    """:param split: see `starting_vectors`."""
     # Starting from the words' frequencies spares the first few hundred steps.
     counts = torch.tensor([survey.response_words[word] + 0.5 for word in words])
     model.head.words.bias.copy_((counts / counts.sum()).log())
-    vectors = word_vectors(opt, words)
-    if split and not vectors:
-        corpus = (conversation.turns for conversation in conversations(opt))
-        vectors = corpus_vectors(corpus, list(words), split, model.sizes.embedding_size)
+    vectors = starting_vectors(opt, words, split)
     for table in {model.words, model.reply_words}:
         place_vectors(vectors, [(table.weight, list(words))], keep_scale=not opt["tie_output"])
 

@@ -1,4 +1,4 @@
-"""Pretrained word vectors, without the torchtext that ParlAI would need for them."""
+"""The word vectors that training starts from, without the torchtext that ParlAI would need."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
@@ -11,6 +11,9 @@ from parlai.utils import logging
 from torch import Tensor
 
 from concept_io import Download, InputError, fetch, read_vectors
+
+from ..training import conversations
+from ._corpus_vectors import corpus_vectors
 
 _FASTTEXT = "https://dl.fbaipublicfiles.com/fasttext"
 DOWNLOADS = {
@@ -41,6 +44,16 @@ def word_vectors(opt: Mapping[str, Any], words: Collection[str]) -> dict[str, ND
         raise InputError("holds a vector for no word of the dictionary", path)
     logging.info(f"{path} has vectors for {len(vectors) / len(words):.1%} of the dictionary.")
     return vectors
+
+
+def starting_vectors(
+    opt: Any, words: Collection[str], split: Callable[[str], list[str]] | None
+) -> dict[str, NDArray[np.float32]]:
+    """:param split: the tokeniser, if the corpus may give the vectors that no file does."""
+    if (vectors := word_vectors(opt, words)) or not split or not opt["corpus_vectors"]:
+        return vectors
+    corpus = (conversation.turns for conversation in conversations(opt))
+    return corpus_vectors(corpus, list(words), split, opt["embedding_size"])
 
 
 def positions(
