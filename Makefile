@@ -78,6 +78,7 @@ bench: install $(VENV)/.tools
 		$(MIRRORED) $(BIN)/python benchmarks/$$name.py $(REDDIT) || exit; \
 	done
 	$(MIRRORED) $(BIN)/python benchmarks/conversations.py --ubuntu-source $(UBUNTU_SOURCE)
+	$(BIN)/python benchmarks/raters.py
 	$(BIN)/python benchmarks/plot.py run/benchmarks run/benchmarks/speed.svg
 
 run/airlines.csv: | install

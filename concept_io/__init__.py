@@ -16,7 +16,7 @@ from ._conversations import (
 from ._downloads import Download, archive_members, damage_named, fetch, unpack
 from ._errors import InputError, StrPath, excerpt
 from ._files import data_suffix, read_lines
-from ._flags import at_least, share
+from ._flags import amount, at_least, share
 from ._messages import Dialogue, from_messages, group_messages
 from ._progress import progress
 from ._records import holds_json, read_json, read_records

@@ -13,6 +13,12 @@ def at_least(minimum: int) -> Callable[[str], int]:
     return integer
 
 
+def amount(text: str) -> float:
+    if not 0 <= float(text) < float("inf"):
+        raise argparse.ArgumentTypeError(f"must be a number from 0 up, not {text}")
+    return float(text)
+
+
 def share(text: str) -> float:
     if not 0 <= float(text) <= 1:
         raise argparse.ArgumentTypeError(f"must be from 0 to 1, not {text}")

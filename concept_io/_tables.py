@@ -41,6 +41,7 @@ def read_table(
     optional: Columns | None = None,
     headless: bool = False,
     comments: bool = False,
+    others: bool = False,
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield the line number and the named cells of each row that is not empty.
 
@@ -50,6 +51,7 @@ def read_table(
     :param headless: allow a table without a header, in the order of the first layout.
     :param comments: for a table that people edit. Lines that begin with `#` count as empty, and
         a row may lack its last cells.
+    :param others: also yield the remaining columns, under their headers.
     """
     csv.field_size_limit(MAX_LINE)
     lines = read_lines(path)
@@ -68,9 +70,14 @@ def read_table(
     if shape is None:
         raise _no_header(path, sample, layouts)
 
-    needed = max(shape.positions.values()) + 1
     header = sample[shape.skipped_lines - 1][1] if shape.skipped_lines else ""
     repeated_header = _split(header, shape.separator)
+    for position, name in enumerate(map(str.strip, repeated_header if others else ())):
+        if name and position not in shape.positions.values():
+            if name in shape.positions:
+                raise InputError(f"two columns are named {name!r}", path, shape.skipped_lines)
+            shape.positions[name] = position
+    needed = max(shape.positions.values()) + 1
     for number, cells in _rows(
         path, islice(chain(sample, lines), shape.skipped_lines, None), shape
     ):

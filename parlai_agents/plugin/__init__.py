@@ -20,6 +20,10 @@ def attach(module: ModuleType) -> None:
 
         guard(module.Opt)
         _print_input_errors_plainly()
+    elif module.__name__ == "parlai.scripts.eval_model":
+        from ._eval_flag import add_human_eval
+
+        add_human_eval(module)
     elif (shims := SHIMS / module.__name__.removeprefix("parlai.")).is_dir():
         module.__path__.append(str(shims))
 

@@ -16,7 +16,7 @@ from ..mask_focus._options import add_bank_flags
 from . import require_own
 
 
-class _Command(ParlaiScript):
+class Command(ParlaiScript):
     """Prints its result on standard output, and all else on standard error."""
 
     @abstractmethod
@@ -42,7 +42,7 @@ class _Command(ParlaiScript):
 
 
 @register_script("learn_concepts")
-class LearnConcepts(_Command):
+class LearnConcepts(Command):
     @classmethod
     def setup_args(cls) -> Any:
         parser = ParlaiParser(True, True, "Discover a corpus's concepts by probing a model")
@@ -68,7 +68,7 @@ class LearnConcepts(_Command):
 
 
 @register_script("plot_attention")
-class PlotAttention(_Command):
+class PlotAttention(Command):
     @classmethod
     def setup_args(cls) -> Any:
         parser = ParlaiParser(True, True, "Draw where ConceptFlow attends")
@@ -86,7 +86,7 @@ class PlotAttention(_Command):
 
 
 @register_script("score_responses")
-class ScoreResponses(_Command):
+class ScoreResponses(Command):
     @classmethod
     def setup_args(cls) -> Any:
         parser = ParlaiParser(False, False, "Score replies against their references")

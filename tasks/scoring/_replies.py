@@ -89,7 +89,7 @@ def _logged(path: StrPath) -> Iterator[Example]:
     found = False
     for line, episode in read_records(path):
         try:
-            for example in _episode(episode["dialog"]):
+            for example in episode_examples(episode["dialog"]):
                 found = True
                 yield example
         except InputError as error:
@@ -101,7 +101,7 @@ def _logged(path: StrPath) -> Iterator[Example]:
         raise InputError("holds no example with a label", path)
 
 
-def _episode(exchanges: Any) -> Iterator[Example]:
+def episode_examples(exchanges: Any) -> Iterator[Example]:
     context: list[str] = []
     for message, reply in exchanges:
         if labels := message.get("eval_labels") or message.get("labels"):

@@ -5,7 +5,14 @@ Every Python start runs this file, so it imports nothing until ParlAI is importe
 
 import sys
 
-_WATCHED = {"parlai.agents", "parlai.core.opt", "parlai.scripts", "parlai.tasks", "parlai.zoo"}
+_WATCHED = {
+    "parlai.agents",
+    "parlai.core.opt",
+    "parlai.scripts",
+    "parlai.scripts.eval_model",
+    "parlai.tasks",
+    "parlai.zoo",
+}
 
 
 class _Finder:

@@ -1,0 +1,184 @@
+"""Ratings, from a study or from a table that another tool made."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from concept_io import InputError, StrPath, column_key, excerpt, read_table
+
+from ._questions import OTHER_COLUMNS, default_wording, parse_questions
+from ._store import Study
+
+_COLUMNS = {
+    "item": ("item", "instance", "example", "context"),
+    "system": ("system", "model"),
+    "rater": ("rater", "judge", "worker", "annotator", "participant"),
+}
+_NOT_A_CRITERION = re.compile(r"(?i)seconds|duration|\btime|time$|(\b|_)id$|(?-i:[a-z]I[dD])$")
+_UNRATED = ("", "na", "n/a", "nan", "null", "none", "-")
+_WORDS = {"yes": 1.0, "true": 1.0, "y": 1.0, "no": 0.0, "false": 0.0, "n": 0.0}
+_USUAL_SCALE = (0, 5)
+
+_Rows = Sequence[tuple[int, Mapping[str, str]]]
+
+
+class Rating(NamedTuple):
+    item: str  # the context
+    system: str
+    rater: str
+    values: dict[str, float]  # by criterion. In a pair, the winner has 1 and the loser 0.
+
+
+@dataclass(frozen=True)
+class Ratings:
+    kept: list[Rating]
+    criteria: list[str]
+    flags: list[str]  # the criteria that ask yes or no
+    pairwise: bool
+
+
+def study_answers(study: Study) -> Iterator[tuple[Any, list[Rating]]]:
+    """Each answered page that is no check, beside its ratings."""
+    names = [criterion.name for criterion in study.questions.criteria]
+    for page in study.db.execute(
+        "SELECT * FROM pages JOIN raters ON raters.id = rater "
+        "WHERE answered IS NOT NULL AND passed IS NULL ORDER BY item, rater"
+    ):
+        item, answers = study.items[page["item"]], json.loads(page["answers"])
+        yield (
+            page,
+            [
+                Rating(
+                    str(item.context),
+                    system,
+                    f"rater-{page['rater']}",
+                    dict(zip(names, values, strict=True)),
+                )
+                for system, values in zip(item.systems, answers, strict=True)
+            ],
+        )
+
+
+def study_ratings(study: Study, excluded: Collection[int]) -> Ratings:
+    pages, criteria = study_answers(study), study.questions.criteria
+    kept = [rating for page, found in pages if page["rater"] not in excluded for rating in found]
+    flags = [criterion.name for criterion in criteria if criterion.flag]
+    return Ratings(kept, [criterion.name for criterion in criteria], flags, study.plan.pairwise)
+
+
+def read_ratings(path: StrPath, opt: Mapping[str, Any]) -> Ratings:
+    """A row for each rating of one reply, with a column for each criterion."""
+    named = {name: opt[f"{name}_column"] for name in _COLUMNS}
+    layout = {
+        name: {column_key(named[name])}
+        if named[name]
+        else {w + end for w in usual for end in ("", "id")}
+        for name, usual in _COLUMNS.items()
+    }
+    layout |= {f"criterion {name}": {column_key(name)} for name in opt["criteria"] or ()}
+    table = read_table(
+        path, layout, optional={"excluded": ["excluded"]}, others=not opt["criteria"]
+    )
+    rows = [
+        (line, row)
+        for line, row in table
+        if row.pop("excluded", "").lower() in ("", "0", "no", "false")
+    ]
+    if not rows:
+        raise InputError("holds no ratings", path)
+    for line, row in rows:
+        if missing := next((name for name in _COLUMNS if not row[name]), None):
+            raise InputError(f"the row has no {missing}", path, line)
+    _check_spelling(rows, path)
+    columns = {key.removeprefix("criterion "): key for key in rows[0][1] if key not in _COLUMNS}
+    if not opt["criteria"]:
+        columns = {name: key for name, key in columns.items() if _is_criterion(key, rows)}
+    if not columns:
+        raise InputError(
+            "has no column of scores beside the item, system and rater", path, rows[0][0]
+        )
+    flags = [name for name in columns if column_key(name) in map(column_key, opt["flags"])]
+    values = {
+        name: _scores(name, key, rows, (0, 1) if name in flags else _scale(name, opt), path)
+        for name, key in columns.items()
+    }
+    kept = [
+        Rating(
+            row["item"],
+            row["system"],
+            row["rater"],
+            {n: v[line] for n, v in values.items() if line in v},
+        )
+        for line, row in rows
+    ]
+    kept, pairwise = [rating for rating in kept if rating.values], opt["design"] == "pairwise"
+    if pairwise:
+        _check_pairs(rows, values, path)
+    return Ratings(kept, list(columns), flags, pairwise)
+
+
+def _number(cell: str) -> float | None:
+    try:
+        number = _WORDS.get(cell.lower())
+        number = float(cell.replace(",", ".")) if number is None else number
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _is_criterion(key: str, rows: _Rows) -> bool:
+    if column_key(key) in OTHER_COLUMNS or _NOT_A_CRITERION.search(key):
+        return False
+    cells = [row[key] for _, row in rows if row[key].lower() not in _UNRATED]
+    return 2 * sum(_number(cell) is not None for cell in cells) > len(cells)
+
+
+def _scale(name: str, opt: Mapping[str, Any]) -> Sequence[float] | None:
+    if opt["scale"] or not (design := opt["design"]):
+        return opt["scale"] and sorted(opt["scale"])
+    criteria = parse_questions(default_wording(design), design == "pairwise", design).criteria
+    values = next((c for c in criteria if c.name == column_key(name)), criteria[0]).values
+    return values[0], values[-1]
+
+
+def _scores(
+    name: str, key: str, rows: _Rows, scale: Sequence[float] | None, path: StrPath
+) -> dict[int, float]:
+    """By line. Without a `scale`, the usual one goes on for as long as each next step is in use."""
+    found = {line: _number(row[key]) for line, row in rows if row[key].lower() not in _UNRATED}
+    used, (low, high) = set(found.values()), scale or _USUAL_SCALE
+    while not scale and {high, high + 1} <= used:
+        high += 1
+    while not scale and {low, low - 1} <= used:
+        low -= 1
+    advice = "" if scale else "; for another scale pass --scale, and for other columns --criteria"
+    for line, row in rows:
+        if line in found:
+            if (value := found[line]) is None:
+                raise InputError(f"{name} is {excerpt(row[key])}, which is no number", path, line)
+            if not low <= value <= high or (value % 1 and (not scale or high - low == 1)):
+                cause = f"{name} is {row[key]}, which is off the scale from {low:g} to {high:g}"
+                raise InputError(cause + advice, path, line)
+    return {line: value for line, value in found.items() if value is not None}
+
+
+def _check_spelling(rows: _Rows, path: StrPath) -> None:
+    seen: dict[str, str] = {}
+    for line, row in rows:
+        if (first := seen.setdefault(row["system"].casefold(), row["system"])) != row["system"]:
+            cause = f"the systems {first!r} and {row['system']!r} differ only in case; rename one"
+            raise InputError(cause, path, line)
+
+
+def _check_pairs(rows: _Rows, values: Mapping[str, Mapping[int, float]], path: StrPath) -> None:
+    for name, scores in values.items():
+        rated = [(line, (row["item"], row["rater"])) for line, row in rows if line in scores]
+        counts = Counter((page, scores[line]) for line, page in rated)
+        for line, page in rated:
+            if (counts[page, 0], counts[page, 1]) != (1, 1):
+                cause = f"an item and rater need two rows, with a {name} of 1 and of 0"
+                raise InputError(cause, path, line)
