@@ -9,7 +9,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from parlai.core.params import ParlaiParser
 
 from concept_io import atomic_file
@@ -56,6 +58,29 @@ def record(out: Path, name: str, title: str, target: float, ratios: Mapping[str,
     """Keep a benchmark's ratios for `plot.py`."""
     with atomic_file(out / f"{name}.json") as draft:
         draft.write_text(json.dumps({"title": title, "target": target, "ratios": ratios}))
+
+
+def save_svg(figure: Any, path: Path) -> None:
+    """With its text as text, and the same bytes on every run."""
+    from matplotlib import rc_context
+
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "0"}), atomic_file(path) as draft:
+        figure.savefig(draft, format="svg", metadata={"Date": None})
+
+
+def perplexities(log: Path, samples: int, longest: int = sys.maxsize) -> NDArray[np.float64]:
+    """That of a world log, and then of samples of its examples, which are paired across logs."""
+    episodes = (json.loads(line)["dialog"] for line in log.read_text().splitlines())
+    scored = (
+        pair for episode in episodes for pair in episode if "ppl" in pair[1].get("metrics", {})
+    )
+    found = [
+        reply["metrics"] for _, reply in sorted(scored, key=lambda pair: pair[0]["example_id"])
+    ]
+    tokens = np.array([min(metrics["llen"], longest) for metrics in found])
+    losses, generator = np.log([m["ppl"] for m in found]) * tokens, np.random.default_rng(0)
+    draws = [np.arange(len(found)), *generator.integers(len(found), size=(samples, len(found)))]
+    return np.exp([losses[draw].sum() / tokens[draw].sum() for draw in draws])
 
 
 def start(log: Path, *command: object) -> subprocess.Popen[bytes]:

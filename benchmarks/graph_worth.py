@@ -9,11 +9,11 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from _common import argument_parser, pairs, task_flags, train
-from numpy.typing import NDArray
+from _common import argument_parser, pairs, perplexities, task_flags, train
 
 from concept_io import atomic_file
 from kg import open_graph
+from tasks.scoring._bootstrap import interval
 
 ARMS = ("graph", "none", "shuffled")
 LIKE_FREQUENCY = 20  # names are exchanged within runs of this many, in order of frequency
@@ -33,27 +33,16 @@ def write_shuffled_graph(args: argparse.Namespace, path: Path) -> None:
         draft.write_text("".join(f"{renamed[h]}\t{r}\t{renamed[t]}\n" for h, r, t in triples))
 
 
-def test_losses(log: Path) -> NDArray[np.float64]:
-    """The summed loss and the number of tokens of each test pair. [2, pairs]"""
-    turns = (json.loads(line)["dialog"][0] for line in log.read_text().splitlines())
-    by_id = {post["example_id"]: reply["metrics"] for post, reply in turns}
-    rows = [(np.log(m["ppl"]) * m["llen"], m["llen"]) for _, m in sorted(by_id.items())]
-    return np.array(rows).T
-
-
 def report(out: Path, arms: list[str]) -> None:
-    losses = {arm: test_losses(out / arm / "test.jsonl") for arm in arms}
-    size = losses["graph"].shape[1]
-    draws = np.random.default_rng(0).integers(size, size=(1000, size))
+    drawn = {arm: perplexities(out / arm / "test.jsonl", 1000) for arm in arms}
     print("| Concepts | Valid ppl | Test ppl | The graph's change against it (95% interval) |")
     print("|---|---|---|---|")
-    for arm, (loss, tokens) in losses.items():
+    for arm, ppl in drawn.items():
         valid = json.loads((out / arm / "model.trainstats").read_text())["best_valid"]
-        gap = losses["graph"][0] - loss
-        change = np.expm1(gap.sum() / tokens.sum())
-        low, high = np.quantile(np.expm1(gap[draws].sum(1) / tokens[draws].sum(1)), [0.025, 0.975])
+        changes = drawn["graph"] / ppl - 1
+        change, (low, high) = changes[0], interval(changes)
         against = "" if arm == "graph" else f"{change:+.1%} ({low:+.1%} to {high:+.1%})"
-        print(f"| {arm} | {valid:.1f} | {np.exp(loss.sum() / tokens.sum()):.1f} | {against} |")
+        print(f"| {arm} | {valid:.1f} | {ppl[0]:.1f} | {against} |")
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from matplotlib import rc_context
+from _common import save_svg
 from matplotlib.figure import Figure
 
 
@@ -27,8 +27,7 @@ def main() -> None:
         axes.margins(x=0.1)
         axes.spines[["top", "right"]].set_visible(False)
     figure.supxlabel("times as fast", fontsize=10)
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "0"}):
-        figure.savefig(args.picture, metadata={"Date": None})
+    save_svg(figure, args.picture)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ class Server:
         self.study, self.port = study, 0
 
     def start(self) -> None:
-        command = [sys.executable, "-m", "parlai", "human_eval_serve", f"--study={self.study}"]
+        command = [sys.executable, "-m", "parlai", "human_eval_serve", "--study", str(self.study)]
         self.process = subprocess.Popen(
             [*command, f"--port={self.port}"], stdout=subprocess.PIPE, text=True
         )
@@ -142,7 +142,7 @@ def main() -> None:
         faults = audit(server.study, lone.acknowledged | crowd.acknowledged)
     alone, together = (1000 * np.quantile(group.seconds, 0.95) for group in (lone, crowd))
     print(
-        f"{len(crowd.acknowledged):,} pages by {args.raters} raters, with {crowd.retries:,} retries."
+        f"{len(crowd.acknowledged):,} pages, {args.raters} raters, {crowd.retries:,} retries."
     )
     print(", ".join(f"{name.replace('_', ' ')}: {count}" for name, count in faults.items()))
     print(f"95th percentile: {alone:.1f} ms alone, {together:.1f} ms together.")

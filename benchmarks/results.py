@@ -10,15 +10,15 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from _common import machine, parlai, train
+from _common import machine, parlai, perplexities, train
 from _runs import RUNS, UNTRAINED, Run, declared
 from parlai.core.params import ParlaiParser
 from results_page import write_page
 
 from concept_io import InputError, atomic_file
 from parlai_agents.training import conversations
+from tasks.scoring._bootstrap import interval
 from tasks.scoring._command import score_systems
 from tasks.scoring._replies import Example, read_examples
 from tasks.scoring._scorer import GROUPS
@@ -61,21 +61,6 @@ def words(text: str, args: argparse.Namespace) -> list[str]:
     return [word.format(**vars(args)) for word in shlex.split(text)]
 
 
-def perplexity_interval(log: Path, longest: int) -> list[float]:
-    episodes = (json.loads(line)["dialog"] for line in log.read_text().splitlines())
-    found = [
-        reply["metrics"] for e in episodes for _, reply in e if "ppl" in reply.get("metrics", {})
-    ]
-    tokens = np.array([min(metrics["llen"], longest) for metrics in found])
-    losses, generator = (
-        np.log([metrics["ppl"] for metrics in found]) * tokens,
-        np.random.default_rng(0),
-    )
-    draws = (generator.integers(len(found), size=len(found)) for _ in range(SAMPLES))
-    samples = [np.exp(losses[draw].sum() / tokens[draw].sum()) for draw in draws]
-    return [float(bound) for bound in np.quantile(samples, [0.025, 0.975])]
-
-
 def trained(
     run: Run, args: argparse.Namespace, data: dict[str, Any], seconds: float | None
 ) -> tuple[list[Example], dict[str, Any]]:
@@ -110,7 +95,7 @@ def trained(
             "machine": machine("cuda" if torch.cuda.is_available() else "cpu"),
         },
         "figures": {name: value for name, value in figures.items() if name.endswith(_KEPT)},
-        "intervals": {"ppl": perplexity_interval(log, longest)},
+        "intervals": {"ppl": interval(perplexities(log, SAMPLES, longest))},
     }
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from _common import save_svg
 from _runs import Run
-from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from concept_io import atomic_file
@@ -93,11 +93,7 @@ def _curve(folder: Path, rows: Sequence[Row]) -> Iterator[str]:
         axes.set(xlabel="conversations", ylabel=name)
         axes.legend(frameon=False)
     picture = f"{rows[0][0].table}.svg"
-    with (
-        rc_context({"svg.fonttype": "none", "svg.hashsalt": "0"}),
-        atomic_file(folder / picture) as draft,
-    ):
-        figure.savefig(draft, format="svg", metadata={"Date": None})
+    save_svg(figure, folder / picture)
     yield f"![Scores against the number of conversations]({picture})\n"
 
 

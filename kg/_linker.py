@@ -29,6 +29,7 @@ class Linker:
             self._ids.setdefault(" ".join(words), concept)
             self._prefixes.update(" ".join(words[:end]) for end in range(1, len(words)))
         self._forms = lru_cache(maxsize=200_000)(_forms)
+        self._alone = lru_cache(maxsize=200_000)(self._read_alone)
 
     def link(self, text: str) -> list[int]:
         """The distinct concepts in `text`, in order of appearance."""
@@ -41,20 +42,26 @@ class Linker:
         found = []
         start = 0
         while start < len(tokens):
-            concept, start = self._longest_match(tokens, start)
+            (concept, may_go_on), end = self._alone(tokens[start]), start + 1
+            if may_go_on:
+                concept, end = self._longest_match(tokens, start, concept)
             if concept is not None:
                 found.append(concept)
+            start = end
         return list(dict.fromkeys(found))
 
-    def _longest_match(self, tokens: Sequence[str], start: int) -> tuple[int | None, int]:
-        """The concept that begins at `start`, if any, and where to go on."""
-        concept, end = None, start + 1
-        phrases = self._forms(tokens[start])
-        if tokens[start] not in FUNCTION_WORDS and tokens[start][0].isalnum():
-            for form in phrases:
-                if form in self._ids and form not in FUNCTION_WORDS:
-                    concept = self._ids[form]
-                    break
+    def _read_alone(self, token: str) -> tuple[int | None, bool]:
+        """The concept that a token is by itself, and whether a longer name begins with it."""
+        forms = self._forms(token)
+        names = (form for form in forms if form in self._ids and form not in FUNCTION_WORDS)
+        name = next(names, None) if token not in FUNCTION_WORDS and token[0].isalnum() else None
+        return None if name is None else self._ids[name], not self._prefixes.isdisjoint(forms)
+
+    def _longest_match(
+        self, tokens: Sequence[str], start: int, concept: int | None
+    ) -> tuple[int | None, int]:
+        """A longer name that begins at `start`, or else `concept`, and where to go on."""
+        phrases, end = self._forms(tokens[start]), start + 1
         for position in range(start + 1, len(tokens)):
             if self._prefixes.isdisjoint(phrases):
                 break

@@ -51,6 +51,7 @@ class ConversationTeacher(FixedDialogTeacher):
 
     NAME: ClassVar[str]
     METRICS_KG: ClassVar[str] = "none"
+    USUAL_METRICS: ClassVar[tuple[str, ...]] = tuple(group for group in GROUPS if group != "ubuntu")
 
     _heard: list[str]  # the turns of this episode so far, in evaluation
 
@@ -79,7 +80,9 @@ class ConversationTeacher(FixedDialogTeacher):
         self.corpus_metrics: CorpusMetrics = (
             shared["corpus_metrics"]
             if shared
-            else CorpusMetrics({**opt, "metrics_kg": opt.get("metrics_kg") or self.METRICS_KG})
+            else CorpusMetrics(
+                {**opt, "metrics_kg": opt.get("metrics_kg") or self.METRICS_KG}, self.USUAL_METRICS
+            )
         )
         super().__init__(opt, shared)
         if shared:
@@ -104,11 +107,8 @@ class ConversationTeacher(FixedDialogTeacher):
     def custom_evaluation(self, teacher_action: Any, labels: Any, model_response: Any) -> None:
         if labels and not self.training and model_response.get("text") is not None:
             self._heard += teacher_action.get("turns") or [teacher_action.get("text") or ""]
-            self.score(Example(model_response["text"], labels[0], tuple(self._heard)))
+            self.corpus_metrics.add(Example(model_response["text"], labels[0], tuple(self._heard)))
             self._heard = [] if teacher_action.get("episode_done") else [*self._heard, labels[0]]
-
-    def score(self, example: Example) -> None:
-        self.corpus_metrics.add(example)
 
     def report(self) -> dict[str, Any]:
         return {**super().report(), **self.corpus_metrics.report()}

@@ -8,12 +8,12 @@ from concept_io import Shelf
 from ._log_teacher import LogTeacher
 from ._record import Record
 from ._ubuntu_files import downloaded, read_source, source_files
-from .scoring._replies import Example
-from .scoring._teacher_metrics import UbuntuMetrics
+from .scoring._scorer import GROUPS
 
 
 class UbuntuTeacher(LogTeacher):
     NAME = "ubuntu_dialogs"
+    USUAL_METRICS = GROUPS
 
     @classmethod
     def add_cmdline_args(cls, parser: Any, partial_opt: Any = None) -> Any:
@@ -32,18 +32,6 @@ class UbuntuTeacher(LogTeacher):
             help="Score only responses whose utterances all have an activity, as published.",
         )
         return super().add_cmdline_args(parser, partial_opt)
-
-    def __init__(self, opt: Any, shared: Any = None) -> None:
-        super().__init__(opt, shared)
-        self.scorer = shared["scorer"] if shared else UbuntuMetrics(opt)
-
-    def share(self) -> dict[str, Any]:
-        return {**super().share(), "scorer": self.scorer}
-
-    def score(self, example: Example) -> None:
-        super().score(example)
-        for name, metric in self.scorer(example.reply, example.reference).items():
-            self.metrics.add(name, metric)
 
     def load(self, opt: Any, split: str) -> Shelf:
         files = source_files(opt.get("ubuntu_source") or downloaded(opt["datapath"]))

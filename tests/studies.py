@@ -76,11 +76,11 @@ def work(desk, participant, pages=None, attentive=True, before=lambda: None):
 
 
 @contextmanager
-def served(study, *flags):
+def served(study, *flags, python=sys.executable):
     """The real command. Gives its process, with `url` and `progress` for the two addresses."""
-    command = [sys.executable, "-m", "parlai", "human_eval_serve", "--study", study, "--port", 0]
+    command = [python, "-m", "parlai", "human_eval_serve", "--study", study, "--port", 0]
     arguments = list(map(str, [*command, *flags]))
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, cwd=study) as process:
         try:
             lines = (line for line in process.stdout if "http://" in line)
             process.url = next(lines).split()[1].partition("?")[0]

@@ -8,7 +8,9 @@ import sys
 import zipfile
 
 import pytest
+import requests
 from helpers import COLOURS, ROOT, THINGS
+from studies import served
 
 pytestmark = pytest.mark.slow
 
@@ -56,6 +58,11 @@ def train_evaluate_and_chat(venv, toy, folder):
         parlai, "eval_model", "-mf", "run/model", *toy.task, "--world-logs", "log.jsonl", cwd=folder
     )
     assert '"source": "two_hop"' in (folder / "log.jsonl").read_text()
+    call(parlai, "human_eval_prepare", "--study", "study", "--hyp", "log.jsonl", cwd=folder)
+    with served(folder / "study", python=venv / "bin/python") as server:  # pitfall 29
+        instructions = requests.post(server.url, {"consent": "yes", "id": "scripted"})
+        assert "Page 1 of" in requests.get(instructions.url.replace("instructions", "rate")).text
+        assert requests.get(f"{server.url}static/study.js").ok
     post = f"what colour is {THINGS[-2]}?\n"
     chat = call(parlai, "interactive", "-mf", "run/model", cwd=folder, stdin=post)
     assert f"{THINGS[-2]} -HasColour-> {COLOURS[-2]}" in chat

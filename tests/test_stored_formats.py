@@ -6,10 +6,13 @@ import shutil
 
 import pytest
 from helpers import ROOT, load, replies, stats, train, write_pairs
+from studies import report, work
 
 from kg import open_graph
 from kg._transe import read_transe
 from parlai_agents.mask_focus._bank import read_bank
+from tasks.human_eval._desk import Desk
+from tasks.human_eval._store import opened
 
 FIXTURES = ROOT / "tests/fixtures"
 
@@ -69,6 +72,19 @@ def test_hierarchical_checkpoints_version_1_reply_and_train_on(name, loss, steps
     task = ("-t", "dialog_file", "--dialog-source", data, "--dialog-split", "none")
     train("-mf", model, *task, "-tstep", steps + 1)
     assert stats(model)["train_steps"] == steps + 1
+
+
+def test_study_version_1_reports_and_goes_on(tmp_path):
+    """Its ratings are scripted. Ann has finished, and Bob has a page open."""
+    folder = shutil.copytree(FIXTURES / "study_v1", tmp_path / "moved")
+    found = report("--study", folder)
+    assert (found["ratings"], found["criteria"]["generic"]["systems"]["quuxinator"]["mean"]) == (
+        12,
+        1,
+    )
+    with opened(folder) as study:
+        assert work(Desk(study), "bob").code
+    assert report("--study", folder)["ratings"] == 18
 
 
 def test_the_docs_python_example_runs(capsys):

@@ -22,7 +22,7 @@ PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touc
 TOPICS = ["chess", "pottery", "rowing", "baking", "juggling", "birdwatching", "salsa", "archery"]
 FIXED = {
     "zorblatt": "that sounds fine , but is n't it expensive ?",
-    "quuxinator": "<b>i</b> do n't know . <img src=x onerror=alert(1)>",
+    "quuxinator": "i do n't know . <b>i</b> do n't know .",
 }
 
 

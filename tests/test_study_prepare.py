@@ -35,6 +35,13 @@ def test_systems_are_joined_by_example_whatever_their_order_and_format(tmp_path)
     ]
 
 
+def test_logs_split_by_task_or_process_are_one_system(tmp_path):
+    """Pitfall 28."""
+    parts = [write_log(tmp_path / f"log_{rank}.jsonl", "A", range(rank, 12, 2)) for rank in (0, 1)]
+    files = [*(f"a={part}" for part in parts), write_log(tmp_path / "b.jsonl", "B")]
+    assert prepare("--study", tmp_path / "s", "--hyp", *files)["examples_in_common"] == 12
+
+
 def test_the_seed_alone_decides_the_sample(tmp_path):
     def sample(name, order, seed):
         log = write_log(tmp_path / name / "a.jsonl", "hi", order)

@@ -9,8 +9,7 @@ from parlai.scripts.score_responses import ScoreResponses
 
 from concept_io import InputError
 from tasks.scoring import _word_lists
-from tasks.scoring._coarse import activity_entity_sequence, noun_sequence, textblob_tags
-from tasks.scoring._ubuntu_scores import coarse
+from tasks.scoring._coarse import activity_entity_sequence, extractor, noun_sequence, textblob_tags
 
 METRICS = [
     *(f"{k}_{m}" for k in ("activity", "entity") for m in ("precision", "recall", "f1")),
@@ -76,15 +75,13 @@ def test_the_extractors_match_the_authors_on_every_case(ubuntu):
 
 
 def test_text_is_tokenised_and_read_utterance_by_utterance(small_lists):
-    lists = _word_lists.load_word_lists()
+    coarse = extractor("activity_entity")
     expected = (
         "past_tenses install_activity firefox_entity no_cmd __eou__ "
         "no_tenses try_activity cmd __eou__"
     )
-    assert " ".join(coarse("I installed (FF).\ntry sudo ls -l", lists)) == expected
-    assert (
-        " ".join(coarse("I installed ( FF ) . __eou__ try sudo ls -l __eou__", lists)) == expected
-    )
+    assert " ".join(coarse("I installed (FF).\ntry sudo ls -l")) == expected
+    assert " ".join(coarse("I installed ( FF ) . __eou__ try sudo ls -l __eou__")) == expected
 
 
 REPLIES = ["try vlc or firefox", "remove grub", "", "try vlc or firefox"]
@@ -126,7 +123,7 @@ def test_without_the_lists_eval_model_goes_on(small_lists, server, tmp_path, par
     (server.folder / "commands_all.txt").write_text("changed")
     report = echo_evaluation(tmp_path, "-bs", 2)
     assert report["exs"] == 4 and "entity_f1" not in report
-    assert parlai_log().count("Leaving out the activity, entity, tense and command metrics") == 1
+    assert parlai_log().count("Leaving out ubuntu") == 1
     assert "SHA-256" in parlai_log()
 
 

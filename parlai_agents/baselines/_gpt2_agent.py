@@ -10,12 +10,10 @@ from parlai.core.torch_generator_agent import PPLMetric
 from concept_io import InputError, tokenize
 
 from ..core._checkpoint import damage_reported
-from ..core._dictionary import SPECIAL_WORDS, Dictionary, TurnHistory
+from ..core._dictionary import SPECIAL_WORDS, Dictionary
 from ..core._generator import CopyingAgent
-from ..core._hierarchical import SeparateTurns
 from ..core._lexicon import Lexicon
 from ..core._options import TRAINING_DEFAULTS
-from ..core._search_loop import Trail
 from ..layers import END, NULL, padded
 from ..training import conversations
 from ._gpt2 import Gpt2, left_padded
@@ -65,10 +63,6 @@ class Gpt2Agent(CopyingAgent):
             default="conv",
             help="conv: learn the responses. lang: learn posts and responses as running text.",
         )
-
-    @classmethod
-    def history_class(cls) -> type[TurnHistory]:
-        return SeparateTurns
 
     @classmethod
     def check_options(cls, opt: Any) -> None:
@@ -131,11 +125,6 @@ class Gpt2Agent(CopyingAgent):
             counts = [len(tokenize(label or "")) + 1 for label in batch.labels]
             self._record("word_ppl", (-scores.log_probs.sum(1)).tolist(), counts, PPLMetric)
         return (loss, scores) if return_output else loss
-
-    def explain(
-        self, batch: Any, replies: Sequence[Sequence[int]], trails: Sequence[Trail]
-    ) -> dict[str, list[Any]]:
-        return {}
 
 
 def _pretrained(name: str) -> tuple[Any, Any]:

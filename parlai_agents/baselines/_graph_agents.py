@@ -11,7 +11,9 @@ from ._seq2seq import Seq2Seq
 
 
 def _presets(**fixed: Any) -> dict[str, dict[str, Any]]:
-    presets = {name: preset | fixed for name, preset in _options.PRESETS.items()}
+    presets = {
+        name: preset | {"salience": False} | fixed for name, preset in _options.PRESETS.items()
+    }
     return presets | {"paper": presets["paper"] | {"batchsize": 100}}
 
 

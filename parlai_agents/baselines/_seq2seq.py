@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor, nn
 
 from ..conceptflow._decoder import DecoderRun
 from ..conceptflow._packed_graph import PackedGraph
 from ..conceptflow._trunk import Encoded, Sizes, Trunk
-from ..layers import TimeMajor, lowered, run_gru, step_weights
-from ..ops import Memory
+from ..layers import lowered, step_weights
 
 
 class AttendingDecoder(nn.Module):
@@ -35,20 +33,6 @@ class Seq2Seq(Trunk):
         """The encoder and the decoder, for inputs of these sizes."""
         self.post_encoder = nn.GRU(post_size, self.sizes.hidden_size, self.sizes.num_layers)
         self.response_decoder = AttendingDecoder(self.sizes, reply_size, widths)
-
-    def read_posts(
-        self, posts: Tensor, beside: Tensor | None = None
-    ) -> tuple[Memory, list[Tensor]]:
-        """The states, and each layer's last one.
-
-        :param beside: more input for each word. [batch, time, dim]
-        """
-        layout = TimeMajor(posts)
-        inputs = self._embed(layout.pack(posts))
-        if beside is not None:
-            inputs = torch.cat([inputs, layout.pack(beside)], 1)
-        states, by_post, last = run_gru(self.ops, self.post_encoder, inputs, layout)
-        return self.ops.memory(states, by_post), last
 
     def encoder(self, posts: Tensor, graph: PackedGraph) -> Encoded:
         post, last = self.read_posts(posts)

@@ -61,6 +61,7 @@ class ConceptflowAgent(CopyingAgent):
     PRESETS = _options.PRESETS
     ARCHITECTURE = _options.ARCHITECTURE
     SETTINGS = _options.RETRIEVAL
+    FORMERLY = _options.FORMERLY
     CHAT_FIELD = "concept_paths"
 
     knowledge: _Knowledge
@@ -77,8 +78,6 @@ class ConceptflowAgent(CopyingAgent):
     @classmethod
     def inherit(cls, opt: Any, checkpoint: dict[str, Any], path: str) -> None:
         super().inherit(opt, checkpoint, path)
-        if "topical_size" in checkpoint["settings"].keys() - opt.get("override", {}):
-            opt["topical_size"] = checkpoint["settings"]["topical_size"]
         if "kg" not in opt.get("override", {}):
             opt["kg"] = locate_graph(checkpoint["settings"], path)
 
@@ -141,8 +140,7 @@ class ConceptflowAgent(CopyingAgent):
         return model
 
     def settings(self, path: Path) -> dict[str, Any]:
-        topical = {"topical_size": self.opt["topical_size"]} if self.knowledge.cut else {}
-        return {**super().settings(path), **remember_graph(self.opt["kg"], path), **topical}
+        return {**super().settings(path), **remember_graph(self.opt["kg"], path)}
 
     def vectorize(self, obs: Any, history: Any, *args: Any, **kwargs: Any) -> Any:
         obs = super().vectorize(obs, history, *args, **kwargs)

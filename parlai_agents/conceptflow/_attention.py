@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from parlai.core.agents import create_agent
 from parlai.core.message import Message
-from parlai.core.opt import Opt
 from parlai.utils.data import DatatypeHelper
 
 from concept_io import InputError, progress
 from kg import Subgraph
 
+from ..core._loading import load_for_evaluation
 from ..layers import END
 from ..training import conversations
 from ._agent import ConceptflowAgent
@@ -39,7 +38,7 @@ def flows(agent: Any, posts: Sequence[str]) -> Iterator[Flow]:
     observed = [agent.clone().observe(Message(text=post, episode_done=True)) for post in posts]
     batch = agent.batchify(observed).to(agent.device)
     agent._ground(batch, agent.device)
-    best, searches = agent._generate(batch, agent.beam_size, max(2, agent.label_truncate or 256))
+    best, searches = agent.search(batch)
     for row, subgraph in enumerate(batch.subgraphs):
         reply = [word for word in best[row][0][1:].tolist() if word != END]
         steps = []
@@ -87,11 +86,7 @@ def plot_attention(opt: Any) -> tuple[dict[str, Any], str]:
         raise InputError(f"name the picture with --out, ending in {', '.join(_FORMATS)}")
     if not opt["post"] and not opt["override"].get("task"):
         raise InputError("give one post with --post, or many with --task")
-    if not Path(opt.get("model_file") or "").is_file():
-        raise InputError(
-            "name a trained conceptflow model with --model-file", opt.get("model_file")
-        )
-    agent = create_agent(Opt(opt, override={**opt["override"], "datatype": "valid"}), True)
+    agent = load_for_evaluation(opt)
     ours = isinstance(agent, ConceptflowAgent) and isinstance(agent.model, ConceptFlow)
     if not ours or not (graph := agent.knowledge.index.graph):
         raise InputError("is not a conceptflow model with a graph", opt["model_file"])

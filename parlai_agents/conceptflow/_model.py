@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from ..layers import Candidates, TimeMajor, run_gru
+from ..layers import Candidates
 from ._central_graph import CentralGraph
 from ._decoder import Decoder, DecoderRun
 from ._outer_flow import OuterFlow
 from ._packed_graph import PackedGraph
+from ._salience import Salience
 from ._trunk import Encoded, Trunk
 
 
@@ -27,12 +28,11 @@ class ConceptFlow(Trunk):
             embedding_size=width, hidden_size=hidden, num_layers=sizes.num_layers, concept_size=dim
         )
         self.two_hop_query = nn.Linear(hidden, dim, bias=False)
+        self.salience = Salience() if sizes.salience else None
         nn.init.eye_(self.graph_space.weight)
 
     def encoder(self, posts: Tensor, graph: PackedGraph) -> Encoded:
-        layout = TimeMajor(posts)
-        embedded = self._embed(layout.pack(posts))
-        states, by_post, last = run_gru(self.ops, self.post_encoder, embedded, layout)  # (1)
+        post, last = self.read_posts(posts)  # (1)
 
         central = self.graph_space(self.concepts(graph.central_rows))
         two_hop = self.graph_space(self.concepts(graph.two_hop_rows))
@@ -44,14 +44,17 @@ class ConceptFlow(Trunk):
 
         memory = self.ops.memory
         central_memory = memory(g, graph.central)
-        memories = [memory(states, by_post), central_memory, memory(f, graph.flows)]
+        memories = [post, central_memory, memory(f, graph.flows)]
         run = DecoderRun(self.ops, self.response_decoder.loop_weights(), memories)
-        return Encoded.of(graph, run, (central_memory, memory(two_hop, graph.two_hop)), last)
+        lifts = self.salience and self.salience(
+            self.words.weight, self.head.words.bias, posts, graph
+        )
+        return Encoded.of(graph, run, (central_memory, memory(two_hop, graph.two_hop), lifts), last)
 
     def _candidates(self, encoded: Encoded, tops: Tensor, queries: Tensor) -> list[Candidates]:
-        graph, rows, (central, two_hop) = encoded.graph, encoded.rows, encoded.knowledge
-        two_hop_scores = two_hop.scores(self.two_hop_query(tops), rows)
-        return [
-            Candidates(central.scores(queries, rows), graph.central_ids[rows.index]),
-            Candidates(two_hop_scores, graph.two_hop_ids[rows.index]),
-        ]
+        graph, rows, (central, two_hop, lifts) = encoded.graph, encoded.rows, encoded.knowledge
+        scores = [central.scores(queries, rows), two_hop.scores(self.two_hop_query(tops), rows)]
+        if lifts:
+            scores = [a + b.index_select(0, rows.index) for a, b in zip(scores, lifts, strict=True)]
+        ids = graph.central_ids[rows.index], graph.two_hop_ids[rows.index]
+        return list(map(Candidates, scores, ids))

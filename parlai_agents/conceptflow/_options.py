@@ -11,12 +11,13 @@ from ._two_hop import CHOICES
 # A checkpoint stores these. The first kind is fixed with its weights; flags may change the second.
 ARCHITECTURE = (
     "embedding_size", "hidden_size", "num_layers", "concept_size", "graph_layers", "tie_output",
-    "copy_boost",
+    "copy_boost", "salience",
 )  # fmt: skip
 RETRIEVAL = (
     "kg", "kg_exact", "kg_turns", "kg_post_concepts", "kg_neighbours", "two_hop", "two_hop_size",
-    "two_hop_candidates",
+    "two_hop_candidates", "topical_size",
 )  # fmt: skip
+FORMERLY = {"salience": False, "topical_size": 200}
 
 _SMALL = {
     **TRAINING_DEFAULTS,
@@ -28,6 +29,7 @@ _SMALL = {
     "tie_output": True,
     "corpus_vectors": True,
     "copy_boost": True,
+    "salience": True,
     "dict_maxtokens": 12_000,
     "dict_minfreq": 1,
     "max_concepts": 12_000,
@@ -54,6 +56,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "tie_output": False,
         "corpus_vectors": False,
         "copy_boost": False,
+        "salience": False,
         "dict_maxtokens": 30_000,
         "max_concepts": 100_000,
         "min_concept_count": 0,
@@ -96,7 +99,13 @@ GRAPH_DEFAULTS = {
     "published_subgraphs": None,
     "allow_gold_leak": False,
 }
-ONE_HOP_ONLY = {"two_hop": "none", "two_hop_size": 0, "two_hop_candidates": 0, "cuda_graphs": False}
+ONE_HOP_ONLY = {
+    **FORMERLY,
+    "two_hop": "none",
+    "two_hop_size": 0,
+    "two_hop_candidates": 0,
+    "cuda_graphs": False,
+}
 
 
 def add_size_flags(parser: Any) -> None:
@@ -145,6 +154,7 @@ def add_flags(parser: Any) -> None:
     add_graph_flags(parser)
     add = parser.add_argument_group("ConceptFlow").add_argument
     add("--graph-layers", type=at_least(1), help="Layers of the central graph network.")
+    add("--salience", type="bool", help="Lift copy scores by hop, rarity and topic.")
     add("--graph-dropout", type=share, help="Dropout in the central graph network.")
     add("--two-hop", choices=CHOICES, default="selector", help="How two-hop concepts are chosen.")
     add("--two-hop-size", type=at_least(0), default=100, help="Two-hop concepts to keep.")

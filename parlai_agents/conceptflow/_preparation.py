@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +94,7 @@ def _prepare(
         _concept_vectors(opt, graph) if graph and not parent else None,
     )
     table_sizes = (len(words), len(names.concepts) + 1, len(names.relations) + 1)
-    architecture = parent["sizes"] if parent else opt
+    architecture = asdict(Sizes(**parent["sizes"])) if parent else opt
     sizes = Sizes(*table_sizes, **{key: architecture[key] for key in ARCHITECTURE})
 
     def weights(sizes: Sizes, old: dict[str, Any] | None, owner: Any) -> dict[str, Any]:
@@ -117,7 +117,6 @@ def _prepare(
         corpus = (conversation.turns for conversation in conversations(opt))
         topics = topic_vectors(corpus, list(words), tokenize, TOPICS)
         start["topics"] = torch.from_numpy(topics).half()
-        start["settings"]["topical_size"] = opt["topical_size"]
     if opt["two_hop"] in SELECTING:
         old = parent and parent["selector"]
         first = start | weights(_selector_sizes(opt, sizes, old), old, parent)
@@ -131,7 +130,7 @@ def _prepare(
 
 def _selector_sizes(opt: Any, sizes: Sizes, old: dict[str, Any] | None) -> Sizes:
     if old:
-        return replace(sizes, **{key: old["sizes"][key] for key in ARCHITECTURE})
+        return replace(sizes, **{key: getattr(Sizes(**old["sizes"]), key) for key in ARCHITECTURE})
     widths = ("embedding_size", "hidden_size", "concept_size")
     scaled: dict[str, Any] = {
         key: max(1, round(opt["selector_scale"] * opt[key])) for key in widths

@@ -8,18 +8,18 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ..layers import (
-    START,
     UNKNOWN,
     Candidates,
     CopyHead,
     TimeMajor,
     TokenScores,
+    previous_words,
     project_inputs,
+    run_gru,
 )
-from ..ops import GraphOps, Segments
+from ..ops import GraphOps, Memory, Segments
 from ._captured_loop import CapturedLoop
 from ._decoder import DecoderRun, DecoderState
 from ._packed_graph import PackedGraph
@@ -37,6 +37,7 @@ class Sizes:
     graph_layers: int
     tie_output: bool
     copy_boost: bool
+    salience: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class Trunk(nn.Module, ABC):
     words: nn.Embedding
     concepts: nn.Embedding
     relations: nn.Embedding
+    post_encoder: nn.GRU
     response_decoder: Any
     head: CopyHead
 
@@ -115,6 +117,20 @@ class Trunk(nn.Module, ABC):
     def encoder(self, posts: Tensor, graph: PackedGraph) -> Encoded:
         """Encode `posts` [batch, time], none of them empty, and their subgraphs."""
 
+    def read_posts(
+        self, posts: Tensor, beside: Tensor | None = None
+    ) -> tuple[Memory, list[Tensor]]:
+        """The states, and each layer's last one.
+
+        :param beside: more input for each word. [batch, time, dim]
+        """
+        layout = TimeMajor(posts)
+        inputs = self._embed(layout.pack(posts))
+        if beside is not None:
+            inputs = torch.cat([inputs, layout.pack(beside)], 1)
+        states, by_post, last = run_gru(self.ops, self.post_encoder, inputs, layout)
+        return self.ops.memory(states, by_post), last
+
     def forward(self, posts: Tensor, graph: PackedGraph, replies: Tensor) -> TokenScores:
         return self.force(self.encoder(posts, graph), replies)
 
@@ -126,7 +142,7 @@ class Trunk(nn.Module, ABC):
         layout = TimeMajor(replies)
         run, rows = encoded.run, self.select(encoded, layout.order).rows
         by_token = self.select(encoded, layout.token_rows)
-        words = self._project(layout.pack(F.pad(replies[:, :-1], (1, 0), value=START)), by_token)
+        words = self._project(layout.pack(previous_words(replies)), by_token)
         state = encoded.start.select(rows.index)
         if self.captured_loop and self.training:
             tops, contexts, queries = self.captured_loop.unroll(run, words, layout, state, rows)

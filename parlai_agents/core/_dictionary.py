@@ -1,15 +1,14 @@
-"""ParlAI's dictionary and history, on our tokenisers."""
+"""ParlAI's dictionary, on our tokenisers."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from parlai.core.dict import DictionaryAgent, escape
-from parlai.core.torch_agent import History
 
 from concept_io import atomic_file, detokenize, join_technical, split_technical, tokenize
 
-from ..layers import END, UNKNOWN
+from ..layers import UNKNOWN
 
 TOKENIZER = "concept"
 SPECIAL_WORDS = {"__null__": 1000000003, "__start__": 1000000002, "__end__": 1000000001,
@@ -62,11 +61,3 @@ def write_dictionary(words: Mapping[str, int], path: str | Path) -> None:
     """Write ParlAI's `.dict` format, for other agents. Ours read the checkpoint's words."""
     with atomic_file(path) as draft:
         draft.write_text("".join(f"{escape(w)}\t{count}\n" for w, count in words.items()), "utf-8")
-
-
-class TurnHistory(History):
-    """Marks the end of a turn with the end token, where the delimiter is only white space."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.delimiter_tok: list[int] = self.delimiter_tok or [END]

@@ -49,11 +49,11 @@ class CopyingAgent(OptimisingAgent):
         if it has to run a network. Figures to report go into `batch.counts`.
         """
 
-    @abstractmethod
     def explain(
         self, batch: Any, replies: Sequence[Sequence[int]], trails: Sequence[Trail]
     ) -> dict[str, list[Any]]:
         """The fields that go beside the text of `replies`."""
+        return {}
 
     @property
     def chatting(self) -> bool:
@@ -175,9 +175,13 @@ class CopyingAgent(OptimisingAgent):
             )
         return output
 
-    def _reply(self, batch: Any) -> dict[str, list[Any]]:
+    def search(self, batch: Any) -> tuple[list[Any], list[Any]]:
+        """Each example's best hypothesis, and its search."""
         steps = max(2, self.label_truncate or 256)  # at least one word and the end token
-        best, searches = self._generate(batch, self.beam_size, steps, self.get_prefix_tokens(batch))
+        return self._generate(batch, self.beam_size, steps, self.get_prefix_tokens(batch))
+
+    def _reply(self, batch: Any) -> dict[str, list[Any]]:
+        best, searches = self.search(batch)
         self._add_generation_metrics(batch, [ids for ids, _, _ in best])
         join = partial(self.dict.join, chatting=self.chatting)
         beam_texts = [

@@ -12,12 +12,11 @@ from concept_io import InputError, at_least, share
 
 from ..layers import NULL, Context, Histories, Hred, TokenScores
 from ..ops import BACKENDS
-from ..training import turns_of
-from ._dictionary import TechnicalDictionary, TurnHistory
+from ._dictionary import TechnicalDictionary
 from ._generator import CopyingAgent
+from ._history import TurnHistory
 from ._lexicon import Lexicon
 from ._options import TRAINING_DEFAULTS
-from ._search_loop import Trail
 
 Model = TypeVar("Model", bound=Hred)
 
@@ -70,15 +69,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-class SeparateTurns(TurnHistory):
-    """A message that lists several `turns` counts as that many."""
-
-    def update_history(self, obs: Any, temp_history: str | None = None) -> None:
-        for turn in turns_of(obs):
-            super().update_history({self.field: turn}, temp_history)
-
-
-class ConversationHistory(SeparateTurns):
+class ConversationHistory(TurnHistory):
     """Keeps each turn's tokens apart, in a list that only grows."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -180,8 +171,3 @@ class HierarchicalAgent(CopyingAgent):
         self._record("loss", losses.tolist(), counts.tolist())
         loss = losses.sum() / self.tokens_of_step(counts.sum())
         return (loss, scores) if return_output else loss
-
-    def explain(
-        self, batch: Any, replies: Sequence[Sequence[int]], trails: Sequence[Trail]
-    ) -> dict[str, list[Any]]:
-        return {}

@@ -3,7 +3,7 @@
 import copy
 import json
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -19,7 +19,8 @@ from concept_io import InputError, atomic_file
 from ..layers import has_fast_bf16, has_fast_int8
 from ..training import StagedAgent, install_training_hook
 from ._checkpoint import damage_reported, read_checkpoint, write_checkpoint
-from ._dictionary import TOKENIZER, Dictionary, TurnHistory, write_dictionary
+from ._dictionary import TOKENIZER, Dictionary, write_dictionary
+from ._history import TurnHistory
 from ._options import Presets, add_presets, device_of, record_overrides
 
 # These belong to one command. They are never saved, and never taken from a saved file.
@@ -52,6 +53,7 @@ class StoredAgent(TorchGeneratorAgent, StagedAgent):
     PRESETS: ClassVar[Presets]
     ARCHITECTURE: ClassVar[tuple[str, ...]]  # options that are fixed with the weights
     SETTINGS: ClassVar[tuple[str, ...]]  # options that are stored, and that flags may change
+    FORMERLY: ClassVar[Mapping[str, Any]] = {}  # the value of each that older checkpoints lack
     CHAT_FIELD: ClassVar[str] = ""  # what `interactive` shows beside a reply
 
     @classmethod
@@ -128,7 +130,7 @@ class StoredAgent(TorchGeneratorAgent, StagedAgent):
         given = opt.get("override", {})
         with damage_reported(path):
             for key in ("preset", *cls.ARCHITECTURE, *cls.SETTINGS):
-                stored = checkpoint["settings"][key]
+                stored = {**cls.FORMERLY, **checkpoint["settings"]}[key]
                 if key not in given:
                     opt[key] = stored
                 elif key not in cls.SETTINGS and given[key] != stored:

@@ -4,12 +4,11 @@ import math
 from pathlib import Path
 from typing import Any
 
-from parlai.core.agents import create_agent
-from parlai.core.opt import Opt
 from parlai.utils.data import DatatypeHelper
 
 from concept_io import InputError
 
+from ..core._loading import load_for_evaluation
 from ._agent import MaskFocusAgent
 from ._associations import associations
 from ._bank import write_table
@@ -26,10 +25,7 @@ def learn_concepts(opt: Any) -> tuple[dict[str, Any], str]:
     if opt["associations"] or opt["bank_score"] not in MODEL_FREE:
         if not opt.get("model_file"):
             raise InputError("name a trained model with --model-file, or use --score lift")
-        if not Path(opt["model_file"]).is_file():
-            raise InputError("no such model file", opt["model_file"])
-        evaluating = Opt(opt, datatype="valid", override={**opt["override"], "datatype": "valid"})
-        agent = create_agent(evaluating, requireModelExists=True)
+        agent = load_for_evaluation(opt)
     if opt["associations"]:
         return _associate(opt, agent, fold)
     entries = discover(opt, agent, Path(opt["out"]), fold)

@@ -78,25 +78,30 @@ def _draft(
 
 
 def _named_files(opt: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """A system is `NAME=FILE`, or takes its file's name, or else its folder's."""
+    """A system is `NAME=FILE`, once or more. Else it takes its file's name, or its folder's."""
     entries = [
         ["", text] if "=" not in text or Path(text).exists() else text.split("=", 1)
         for text in opt["hyp"] or ()
     ]
     stems = [Path(path).name.partition(".")[0] for _, path in entries]
-    for (given, path), stem in zip(entries, stems, strict=True):
-        yield given or (stem if stems.count(stem) == 1 else Path(path).absolute().parent.name), path
+    names = [
+        given or (stem if stems.count(stem) == 1 else Path(path).absolute().parent.name)
+        for (given, path), stem in zip(entries, stems, strict=True)
+    ]
+    for (given, path), name in zip(entries, names, strict=True):
+        if not given and names.count(name) > 1:
+            raise InputError(f"two systems would be named {name}; write NAME=FILE", path)
+        check_system_name(name)
+        yield name, path
 
 
 def _read_systems(opt: Mapping[str, Any]) -> dict[str, list[Example]]:
     systems: dict[str, list[Example]] = {}
     for name, path in _named_files(opt):
-        if name in systems:
-            raise InputError(f"two systems would be named {name}; write NAME=FILE", path)
-        check_system_name(name)
-        systems[name] = read_examples(path, opt["ref"], opt["post"])
-        if systems[name][0].context is None:
+        examples = read_examples(path, opt["ref"], opt["post"])
+        if examples[0].context is None:
             raise InputError("is plain text, so name the posts that raters read with --post", path)
+        systems.setdefault(name, []).extend(examples)
     return systems
 
 

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -93,6 +94,8 @@ def read_ratings(path: StrPath, opt: Mapping[str, Any]) -> Ratings:
     for line, row in rows:
         if missing := next((name for name in _COLUMNS if not row[name]), None):
             raise InputError(f"the row has no {missing}", path, line)
+        for name in ("item", "rater"):  # a spreadsheet may write the number 7 as 7.0
+            row[name] = re.sub(r"^(\d+)\.0$", r"\1", unicodedata.normalize("NFKC", row[name]))
     _check_spelling(rows, path)
     columns = {key.removeprefix("criterion "): key for key in rows[0][1] if key not in _COLUMNS}
     if not opt["criteria"]:

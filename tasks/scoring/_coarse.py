@@ -111,7 +111,10 @@ def _noun(word: str, pos: str) -> str | None:
 
 
 def extractor(kind: str) -> Callable[[str], list[str]]:
-    """From text to a coarse sequence of MrRNN: `noun` or `activity_entity`."""
+    """From text to a coarse sequence of MrRNN: `noun` or `activity_entity`.
+
+    An empty text has an empty sequence, which scores 0 on everything.
+    """
     lists = load_word_lists()
     extract = noun_sequence if kind == "noun" else activity_entity_sequence
     return lambda text: extract(tokens, lists) if len(tokens := scoring_tokens(text)) > 1 else []

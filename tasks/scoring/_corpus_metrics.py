@@ -1,14 +1,18 @@
 """Corpus-level metrics in ParlAI's reports, which otherwise hold only sums and means."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any
 
 from parlai.core.metrics import Metric, SumMetric
 from parlai.utils import logging
+from parlai.utils.misc import warn_once
 
+from concept_io import InputError
+
+from ._coarse import tagger_name
 from ._replies import Example
-from ._scorer import GROUPS, Part, Scorer, chosen_groups
+from ._scorer import Part, Scorer, chosen_groups
 
 
 class _Pool:
@@ -20,7 +24,11 @@ class _Pool:
 
     @cached_property
     def scores(self) -> dict[str, float]:
-        return self.part.report()
+        try:
+            return self.part.report()
+        except InputError as error:  # later examples, or another process's, may mend it
+            warn_once(f"Leaving out {self.part.group} so far: {error}")
+            return {}
 
     def joined(self, other: "_Pool") -> "_Pool":
         if self._joined is None or self._joined[0] is not other:
@@ -49,17 +57,15 @@ class CorpusMetric(Metric):
 class CorpusMetrics:
     """All copies of a teacher share one. Graphs and programs are opened at the first reply."""
 
-    def __init__(self, opt: Mapping[str, Any]) -> None:
+    def __init__(self, opt: Mapping[str, Any], usual: Collection[str]) -> None:
         chosen_groups(opt.get("reply_metrics") or "auto")  # a wrong name fails before training
-        self._opt = opt
+        self._opt, self._usual = opt, usual
         self._parts: list[Part] = []
         self._empty = 0
 
     @cached_property
     def _scorer(self) -> Scorer:
-        # The Ubuntu teacher reports that group itself, for each example.
-        usual = [group for group in GROUPS if group != "ubuntu"]
-        scorer = Scorer(self._opt, logging.warning, usual=usual)
+        scorer = Scorer(self._opt, logging.warning, usual=self._usual)
         if scorer.families:
             logging.info(f"Reply metrics: {scorer.signature}")
         return scorer
@@ -75,4 +81,6 @@ class CorpusMetrics:
     def report(self) -> dict[str, Metric]:
         pools = [_Pool(part._replace(facts=part.facts.copy())) for part in self._parts]
         report = {name: CorpusMetric(name, pool) for pool in pools for name in pool.scores}
+        if (scored := report.pop("scored", None)) is not None:
+            report[f"tagged_by_{tagger_name()}"] = SumMetric(int(scored.value()))
         return {**report, "empty_replies": SumMetric(self._empty)} if pools else {}

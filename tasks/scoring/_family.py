@@ -49,4 +49,4 @@ def ratio(part: float, whole: float) -> float:
 
 
 def ngrams(tokens: Sequence[str], n: int) -> list[tuple[str, ...]]:
-    return list(zip(*[tokens[start:] for start in range(n)], strict=False))
+    return list(zip(*[tokens[start:] for start in range(n)]))  # noqa: B905 (the keyword is slow)

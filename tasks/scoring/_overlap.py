@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from importlib.util import find_spec
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +36,9 @@ def _split_word(word: str) -> list[str]:
     return _tokeniser()(word).split()
 
 
+@lru_cache(maxsize=4)  # novelty reads the same reply again
 def mteval_tokens(text: str) -> list[str]:
-    return [token for word in text.translate(_PLAIN).split() for token in _split_word(word)]
+    return list(chain.from_iterable(map(_split_word, text.translate(_PLAIN).split())))
 
 
 class _Facts(NamedTuple):
@@ -59,8 +61,11 @@ class Overlap(Family):
             ours, theirs = ngrams(reply, n), ngrams(reference, n)
             if not (shared := set(ours).intersection(theirs)):
                 break
-            counts = [Counter(filter(shared.__contains__, side)) for side in (ours, theirs)]
-            matches += (counts[0] & counts[1]).elements()
+            if len(hits := list(filter(shared.__contains__, ours))) > len(shared):
+                hits = list(
+                    (Counter(hits) & Counter(filter(shared.__contains__, theirs))).elements()
+                )
+            matches += hits
         return _Facts(len(reply), reference, matches)
 
     @staticmethod
@@ -70,7 +75,8 @@ class Overlap(Family):
         text = [token for fact in facts for token in (*fact.reference, "")]
         counts: Counter[tuple[str, ...]] = Counter({(): len(text) - len(facts)})
         for n in range(1, ORDERS + 1):
-            counts.update(filter(matched.__contains__, ngrams(text, n)))
+            grams = zip(*(text[start:] for start in range(n)), strict=False)
+            counts.update(filter(matched.__contains__, grams))
         # mteval takes the word 0 for no word at all.
         information = {
             gram: math.log2(counts[() if gram[:-1] == ("0",) else gram[:-1]] / counts[gram])

@@ -3,9 +3,12 @@
 That package cannot be installed beside ParlAI's `py-rouge`, which has the same import name.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain, pairwise
+from typing import NamedTuple
 
-from ._family import Family, Sums, ngrams, ratio
+from ._family import Family, Sums, ratio
 from ._replies import Example
 
 
@@ -13,15 +16,15 @@ class Rouge(Family):
     signature = "rouge:0.3.2,f,mean"
 
     def observe(self, example: Example) -> list[float]:
-        sentences = [_sentences(text) for text in (example.reply, example.reference)]
-        ours, theirs = ([word for sentence in side for word in sentence] for side in sentences)
-        scores = [1.0]
-        for n in (1, 2):
-            first, second = set(ngrams(ours, n)), set(ngrams(theirs, n))
-            p, r = (ratio(len(first & second), len(side)) for side in (first, second))
+        ours, theirs, scores = _read(example.reply), _read(example.reference), [1.0]
+        for first, second in ((ours.words, theirs.words), (ours.pairs, theirs.pairs)):
+            shared = len(first & second)
+            p, r = ratio(shared, len(first)), ratio(shared, len(second))
             scores.append(2 * p * r / (p + r + 1e-8))
-        common = {w for a in sentences[0] for b in sentences[1] for w in common_subsequence(a, b)}
-        p, r = (ratio(len(common), len(set(side))) for side in (ours, theirs))
+        common = {
+            w for a in ours.sentences for b in theirs.sentences for w in common_subsequence(a, b)
+        }
+        p, r = ratio(len(common), len(ours.words)), ratio(len(common), len(theirs.words))
         beta = p / (r + 1e-12)
         return [*scores, (1 + beta**2) * p * r / (r + beta**2 * p + 1e-12)]
 
@@ -30,9 +33,18 @@ class Rouge(Family):
         return {f"rouge_{kind}": ratio(sums[i], sums[0]) for i, kind in enumerate("12l", 1)}
 
 
-def _sentences(text: str) -> list[list[str]]:
+class _Text(NamedTuple):
+    sentences: list[list[str]]
+    words: set[Hashable]
+    pairs: set[Hashable]
+
+
+@lru_cache(maxsize=4)  # novelty reads the same reply again
+def _read(text: str) -> _Text:
     """A piece of only white space, as between two full stops, is one empty word."""
-    return [piece.split() or [""] for piece in text.strip().split(".") if piece]
+    sentences = [piece.split() or [""] for piece in text.strip().split(".") if piece]
+    words = list(chain.from_iterable(sentences))
+    return _Text(sentences, set(words), set(pairwise(words)))
 
 
 def common_subsequence(reply: Sequence[str], reference: Sequence[str]) -> Iterator[str]:

@@ -1,53 +1,17 @@
 """The activity, entity, tense and command metrics of Serban et al. (2017)."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 
 from concept_io import InputError
 
-from ._coarse import activity_entity_sequence, scoring_tokens, tagger_name
+from ._coarse import extractor, tagger_name
 from ._family import Family, Sums, ratio
 from ._replies import Example
-from ._word_lists import WordLists, load_word_lists
 
 NO_ACTIVITY = "none_activity"
-
-
-@dataclass(frozen=True)
-class Moments:
-    """Enough of a sample to give its mean and that mean's 95% interval."""
-
-    count: int = 0
-    total: float = 0.0
-    squares: float = 0.0
-
-    @classmethod
-    def of(cls, value: float) -> "Moments":
-        return cls(1, value, value**2)
-
-    def __add__(self, other: "Moments") -> "Moments":
-        return Moments(
-            self.count + other.count, self.total + other.total, self.squares + other.squares
-        )
-
-    @property
-    def mean(self) -> float:
-        return self.total / self.count
-
-    @property
-    def half_width(self) -> float:
-        """The original leaves out the square root for accuracies, so its are too narrow."""
-        return 1.96 * math.sqrt(max(0, self.squares / self.count - self.mean**2) / self.count)
-
-
-def coarse(text: str, lists: WordLists) -> list[str]:
-    """An empty text has an empty sequence, which scores 0 on everything."""
-    tokens = scoring_tokens(text)
-    return activity_entity_sequence(tokens, lists) if len(tokens) > 1 else []
 
 
 def is_skipped(gold: Sequence[str]) -> bool:
@@ -82,7 +46,7 @@ class Ubuntu(Family):
 
     def __init__(self, skipping: bool, sequences: bool = False) -> None:
         self._skipping = skipping
-        read = str.split if sequences else partial(coarse, lists=load_word_lists())
+        read = str.split if sequences else extractor("activity_entity")
         self._read = lru_cache(maxsize=100_000)(read)  # systems share their references
         self.tagger = None if sequences else tagger_name()
         self.signature = f"ubuntu:{self.tagger or 'coarse'},{'skipping' if skipping else 'all'}"
@@ -103,6 +67,7 @@ class Ubuntu(Family):
         if not (count := int(table[:, 0].sum())):
             cause = "every reference has an utterance without an activity, so all were left out"
             raise InputError(f"{cause}; pass --ubuntu-skipping false")
-        samples = (Moments(count, column.sum(), column @ column) for column in table.T[1:])
-        widths = {f"{name}_ci": s.half_width for name, s in zip(_NAMES, samples, strict=True)}
-        return widths | {"scored": count}
+        # The original leaves out the square root for accuracies, so its intervals are too narrow.
+        widths = 1.96 * table[table[:, 0] > 0, 1:].std(0) / count**0.5
+        named = {f"{name}_ci": float(width) for name, width in zip(_NAMES, widths, strict=True)}
+        return named | {"scored": count}

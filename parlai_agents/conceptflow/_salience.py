@@ -1,0 +1,64 @@
+"""`--salience`: a lift for each concept's copy score, from plain facts. It is not in the paper.
+
+A concept's own vector needs many sightings to learn that it is rare, or near the post's topic.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..layers import NULL, UNKNOWN, widened
+from ._packed_graph import PackedGraph
+
+_FACTS, _HIDDEN = 8, 32
+_COMMON = 4.0  # words with less surprisal, in nats, say nothing of a post's topic
+
+
+class Salience(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.hidden, self.lift = nn.Linear(_FACTS, _HIDDEN), nn.Linear(_HIDDEN, 1, bias=False)
+
+    def forward(
+        self, words: Tensor, word_bias: Tensor, posts: Tensor, graph: PackedGraph
+    ) -> tuple[Tensor, ...]:
+        """For the central and the two-hop concepts. Each is [batch, longest].
+
+        :param word_bias: the output layer's, which starts at each word's log-frequency.
+        """
+        facts = _facts(words.detach(), word_bias.detach(), posts, graph)
+        lifts = widened(self.lift(self.hidden(facts).relu()))[:, :, 0]
+        return lifts.split([graph.central_ids.shape[1], graph.two_hop_ids.shape[1]], 1)
+
+
+def _facts(words: Tensor, word_bias: Tensor, posts: Tensor, graph: PackedGraph) -> Tensor:
+    """[batch, concepts, facts], each scaled to a spread of about 1."""
+    ids = torch.cat([graph.central_ids, graph.two_hop_ids], 1)
+    known = (ids >= 0) & (ids < len(words))
+    ids, rarity = ids.masked_fill(~known, UNKNOWN), (-word_bias - _COMMON).clamp_min(0)
+    own = F.normalize(words[ids], dim=2) * known[:, :, None]
+    heard = F.normalize(words[posts], dim=2) * (posts != NULL)[:, :, None]
+    topic = F.normalize((heard * rarity[posts, None].square()).sum(1), dim=1)
+
+    zero_hop, inner, outer = graph.zero_hop.to(words), graph.central_edges, graph.outer_edges
+    links = torch.zeros_like(zero_hop).index_add(
+        0, inner.targets.index, zero_hop[inner.sources.index]
+    )
+    far = zero_hop.new_zeros(len(graph.two_hop))
+    ways = far.index_add(0, outer.targets.index, far.new_ones(len(outer.targets)))
+
+    def joined(central: Tensor, two_hop: Tensor) -> Tensor:
+        return torch.cat([graph.central.pad(central, 0), graph.two_hop.pad(two_hop, 0)], 1)
+
+    mentioned = joined(zero_hop, far)
+    facts = [
+        3 * mentioned,
+        2 * joined(torch.zeros_like(zero_hop), far + 1),
+        mentioned.sum(1, keepdim=True).log1p().expand_as(ids) - 2,
+        joined(links, ways).log1p(),
+        (rarity[ids] - 4) / 2 * known,
+        ~known,
+        5 * (own @ topic[:, :, None])[:, :, 0],
+        4 * (own @ heard.mT).amax(2).clamp_min(0) - 2,
+    ]
+    return torch.stack([fact.to(words) for fact in facts], 2)
