@@ -74,11 +74,12 @@ lint: install $(VENV)/.tools
 	$(BIN)/mypy
 
 bench: install $(VENV)/.tools
-	for name in retrieval operators training decoding scale scoring; do \
+	for name in retrieval operators training decoding scale scoring graph_service; do \
 		$(MIRRORED) $(BIN)/python benchmarks/$$name.py $(REDDIT) || exit; \
 	done
 	$(MIRRORED) $(BIN)/python benchmarks/conversations.py --ubuntu-source $(UBUNTU_SOURCE)
 	$(BIN)/python benchmarks/raters.py
+	$(if $(MODEL),$(MIRRORED) $(BIN)/python benchmarks/serving.py $(MODEL))
 	$(BIN)/python benchmarks/plot.py run/benchmarks run/benchmarks/speed.svg
 
 run/airlines.csv: | install

@@ -3,9 +3,11 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +100,18 @@ def finish(process: subprocess.Popen[bytes], log: Path) -> float:
     if status:
         sys.exit(f"{log.read_text()[-2000:]}\nThat is the end of {log}")
     return usage.ru_maxrss * 1024 / 1e9
+
+
+@contextmanager
+def listening(*command: object) -> Iterator[tuple[subprocess.Popen[str], str]]:
+    """`python -m COMMAND` on a free port. Gives its process and its address."""
+    arguments = list(map(str, [sys.executable, "-m", *command, "--port", 0]))
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            found = (re.search(r"http://127.*?/", line) for line in process.stdout or ())
+            yield process, next(filter(None, found))[0]
+        finally:
+            process.terminate()
 
 
 def parlai(log: Path, *command: object) -> float:

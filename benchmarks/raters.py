@@ -141,9 +141,7 @@ def main() -> None:
             server.kill()
         faults = audit(server.study, lone.acknowledged | crowd.acknowledged)
     alone, together = (1000 * np.quantile(group.seconds, 0.95) for group in (lone, crowd))
-    print(
-        f"{len(crowd.acknowledged):,} pages, {args.raters} raters, {crowd.retries:,} retries."
-    )
+    print(f"{len(crowd.acknowledged):,} pages, {args.raters} raters, {crowd.retries:,} retries.")
     print(", ".join(f"{name.replace('_', ' ')}: {count}" for name, count in faults.items()))
     print(f"95th percentile: {alone:.1f} ms alone, {together:.1f} ms together.")
     print(f"Ratio: {together / alone:.1f} (target: at most {TARGET}).")

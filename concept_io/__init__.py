@@ -13,13 +13,14 @@ from ._conversations import (
     split_named_by,
     with_exchanges,
 )
-from ._downloads import Download, archive_members, damage_named, fetch, unpack
-from ._errors import InputError, StrPath, excerpt
+from ._downloads import Download, archive_members, damage_named, fetch, sha256_of, unpack
+from ._errors import InputError, StrPath, Unavailable, excerpt
 from ._files import data_suffix, read_lines
-from ._flags import amount, at_least, share
+from ._flags import TOKEN, add_server_flags, amount, at_least, share
 from ._messages import Dialogue, from_messages, group_messages
 from ._progress import progress
 from ._records import holds_json, read_json, read_records
+from ._redaction import redact
 from ._shelves import SHELF_VERSION, Shelf, ShelfWriter, training_order
 from ._tables import column_key, read_table
 from ._technical_text import UTTERANCE_END, bare, join_technical, split_technical

@@ -7,16 +7,16 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from ._atomic import atomic_file, cache_folder
+from ._atomic import cache_folder
 from ._errors import InputError
 from ._progress import progress
 
-_MEGABYTE = 1 << 20
+_CHUNK, _ATTEMPTS = 100_000, 5
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Download:
     name: str
     url: str
     sha256: str | None
+    size: int | None = None
 
 
 def fetch(download: Download) -> Path:
@@ -35,42 +36,88 @@ def fetch(download: Download) -> Path:
     mirror = os.environ.get("PARLAI_CONCEPTS_MIRROR")
     mirrored = Path(mirror, download.name) if mirror else None
     for path in (cached, mirrored):
-        if path and path.is_file() and download.sha256 in (None, _sha256(path)):
+        if path and _is_whole(download, path):
             return path
-    with atomic_file(cached) as draft:
-        if problem := _transfer(download, draft):
-            advice = f"Fetch {download.name} by hand into a folder named by PARLAI_CONCEPTS_MIRROR"
-            if mirrored and mirrored.is_file():
-                advice = f"The copy {mirrored} has the wrong checksum"
-            raise InputError(f"the download failed: {problem}. {advice}.", download.url)
+    from filelock import FileLock
+
+    try:
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(lock := cached.with_name(".lock")):
+            problem = None if _is_whole(download, cached) else _complete(download, cached)
+            with suppress(PermissionError):  # Windows keeps an open file
+                lock.unlink()
+    except OSError as error:
+        raise InputError(f"cannot be written: {error.strerror}", cached) from None
+    if problem:
+        advice = f"Fetch {download.name} by hand into a folder named by PARLAI_CONCEPTS_MIRROR"
+        if mirrored and mirrored.is_file():
+            advice = f"The copy {mirrored} has the wrong checksum"
+        raise InputError(f"the download failed: {problem}. {advice}.", download.url)
     return cached
 
 
-def _transfer(download: Download, target: Path) -> str | None:
-    """Download to `target`, and return what went wrong, if anything."""
+def _is_whole(download: Download, path: Path) -> bool:
+    return path.is_file() and (download.sha256 is None or download.sha256 == sha256_of(path))
+
+
+def _complete(download: Download, path: Path) -> str | None:
+    """Returns what went wrong, if anything. A part is kept only where it can be resumed."""
+    part = path.with_name(f"{path.name}.partial")
+    if not download.sha256:  # nothing would tell whether the file has changed in between
+        part.unlink(missing_ok=True)
+    for _ in range(_ATTEMPTS):
+        had = _size(part)
+        problem, resumable = _transfer(download, part)
+        if not problem and not _is_whole(download, part):
+            problem, resumable = f"its SHA-256 is {sha256_of(part)}, not {download.sha256}", False
+        if not problem:
+            part.replace(path)
+            return None
+        if not (resumable and download.sha256):
+            part.unlink(missing_ok=True)
+            if not had:  # otherwise the old part may have been at fault
+                break
+        elif _size(part) <= had:
+            break
+    return problem
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _transfer(download: Download, part: Path) -> tuple[str | None, bool]:
+    """Add the rest to `part`. Returns what went wrong, and whether `part` is still of use."""
     import requests
 
+    had, ranges = _size(part), True
+    headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={had}-"} if had else {})}
     try:
-        with requests.get(download.url, stream=True, timeout=(10, 60)) as response:
+        with requests.get(download.url, headers=headers, stream=True, timeout=(10, 60)) as response:
             if not response.ok:
-                return f"the server answered {response.status_code} {response.reason}"
+                cause = f"the server answered {response.status_code} {response.reason}"
+                return cause, response.status_code >= 500
             if response.headers.get("Content-Type", "").startswith("text/html"):
-                return "the server sent a web page instead of the file"
+                return "the server sent a web page instead of the file", False
+            resumed = response.status_code == 206
+            ranges = resumed or response.headers.get("Accept-Ranges") == "bytes"
             length = response.headers.get("Content-Length", "")
-            total = int(length) // _MEGABYTE + 1 if length.isdecimal() else None
-            with target.open("wb") as file:
-                chunks = response.iter_content(_MEGABYTE)
-                file.writelines(progress(chunks, download.name, "MB", total))
+            total = int(length) // _CHUNK + 1 if length.isdecimal() else None
+            with part.open("ab" if resumed else "wb") as file:
+                for chunk in progress(
+                    response.iter_content(_CHUNK), download.name, "x 100 kB", total
+                ):
+                    file.write(chunk)
+                    if download.size is not None and file.tell() > download.size:
+                        return f"it is longer than its {download.size:,} bytes", False
     except (requests.ConnectionError, requests.Timeout):
-        return "the server cannot be reached"
+        return "the server cannot be reached", ranges
     except requests.RequestException as error:
-        return f"the transfer broke off ({type(error).__name__})"
-    if download.sha256 not in (None, found := _sha256(target)):
-        return f"its SHA-256 is {found}, not {download.sha256}"
-    return None
+        return f"the transfer broke off ({type(error).__name__})", ranges
+    return None, True
 
 
-def _sha256(path: Path) -> str:
+def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

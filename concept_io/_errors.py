@@ -21,6 +21,10 @@ class InputError(ValueError):
         return f"{place}: {self.cause}"
 
 
+class Unavailable(InputError):
+    """A service that the work needs has stopped answering. The same command may succeed later."""
+
+
 def excerpt(text: str) -> str:
     """Quote the start of some input for a message."""
     text = text.strip()

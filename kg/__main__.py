@@ -1,4 +1,4 @@
-"""`python -m kg`: build, inspect and embed knowledge graphs."""
+"""`python -m kg`: build, inspect, embed and serve knowledge graphs."""
 
 import argparse
 import json
@@ -11,6 +11,7 @@ import numpy as np
 from concept_io import (
     Conversation,
     InputError,
+    add_server_flags,
     at_least,
     atomic_folder,
     corpus_files,
@@ -38,7 +39,7 @@ def _stats(args: argparse.Namespace) -> Result:
 
 def _describe(graph: Graph) -> Result:
     degrees = np.diff(graph._offsets)
-    uses = np.bincount(graph._triples[:, 1])
+    uses = graph._relation_counts()
     return {
         "concepts": graph.num_concepts,
         "triples": graph.num_triples,
@@ -55,9 +56,7 @@ def _describe(graph: Graph) -> Result:
 
 def _subgraph(args: argparse.Namespace) -> Result:
     retriever = _retriever(args)
-    graph, subgraph = retriever.graph, retriever.retrieve(" ".join(args.text))
-    result: Result = {hop: [graph.concepts[c] for c in getattr(subgraph, hop)] for hop in HOPS[:3]}
-    return {**result, "triples": [graph.triple(triple) for triple in subgraph.triples]}
+    return retriever.retrieve(" ".join(args.text))._named(retriever.graph)
 
 
 def _coverage(args: argparse.Namespace) -> Result:
@@ -70,6 +69,17 @@ def _embed(args: argparse.Namespace) -> Result:
         vectors = _transe.train_transe(graph, args.dim, args.epochs, args.seed)
         _transe.write_transe(vectors, draft)
     return {"concepts": len(vectors.concepts), "relations": len(vectors.relations), "dim": args.dim}
+
+
+def _serve(args: argparse.Namespace) -> Result:
+    from ._service import serve
+
+    graph = open_graph(args.kg)
+    corpus = _conversations(args.prior) if args.prior else []
+    serve(
+        graph, response_prior(graph, corpus, exact=False), args.host, args.port, args.max_per_minute
+    )
+    return {}
 
 
 def _conversations(source: str) -> list[Conversation]:
@@ -123,7 +133,9 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(run=run, show=show)
         sub.add_argument("--json", action="store_true", help="Print only JSON.")
         if run is not _build:
-            sub.add_argument("--kg", required=True, help="conceptnet, wordnet, a store or a file.")
+            sub.add_argument(
+                "--kg", required=True, help="conceptnet, wordnet, a store, a file or a URL."
+            )
         return sub.add_argument
 
     def retrieval_flags(add: Any, two_hop: int) -> None:
@@ -151,6 +163,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--dim", type=at_least(1), default=100)
     add("--epochs", type=at_least(1), default=_transe.DEFAULT_EPOCHS)
     add("--seed", type=at_least(0), default=0)
+    add = command(_serve, "Serve a graph over HTTP.")
+    add("--prior", metavar="CORPUS", help="Cut by frequency in its responses, not by degree.")
+    add_server_flags(add, port=8001, per_minute=60_000)
     return parser
 
 

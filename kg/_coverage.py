@@ -34,8 +34,8 @@ def coverage(retriever: Retriever, conversations: Sequence[Conversation]) -> dic
     and `ratio` the share of all responses' concepts.
     """
     graph = retriever.graph
+    graph._load(np.arange(graph.num_concepts))
     pairs = [pair for turns in conversations for pair in pairwise(turns)]
-    degrees = np.diff(graph._offsets)
     sums = np.zeros((len(HOPS) + 1, 2))
     golden = linked = 0
     for post, response in progress(pairs, "Measuring coverage", "pairs"):
@@ -48,9 +48,7 @@ def coverage(retriever: Retriever, conversations: Sequence[Conversation]) -> dic
         for hop in range(len(HOPS)):
             if hop:
                 frontier, expanded = (reached & ~expanded).nonzero()[0], reached.copy()
-                sizes = degrees[frontier]
-                shifts = (graph._offsets[frontier + 1] - sizes.cumsum()).repeat(sizes)
-                reached[graph._neighbours[np.arange(len(shifts)) + shifts]] = True
+                reached[graph._neighbours[graph._edge_places(frontier)[0]]] = True
             sums[hop] += np.count_nonzero(reached), reached[wanted].sum()
         concepts = retriever.expand(zero_hop).concepts
         sums[-1] += len(concepts), np.isin(wanted, concepts).sum()

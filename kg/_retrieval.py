@@ -33,7 +33,8 @@ class Retriever:
     """Grows a post's concepts into its subgraph.
 
     :param prior: a score for each concept, such as its frequency in training responses. Cuts
-        keep the highest; ties, and all cuts without a prior, go by degree and then by name.
+        keep the highest; ties, and all cuts without a prior, go by degree and then by name. A
+        concept whose score is minus infinity is in no subgraph.
     :param exact: link as the paper does; see `Linker`.
     """
 
@@ -53,7 +54,7 @@ class Retriever:
             raise ValueError(f"the prior has shape {scores.shape}, not ({graph.num_concepts},)")
         # Retrieval works on ranks, in which a cut is a comparison.
         self._by_rank = np.lexsort((-np.diff(graph._offsets), -scores))
-        self._rank = np.argsort(self._by_rank)
+        self._rank, self._usable = np.argsort(self._by_rank), int((scores != -np.inf).sum())
         self._row = lru_cache(maxsize=100_000)(self._read_row)
         self._best_neighbours = lru_cache(maxsize=100_000)(self._read_best_neighbours)
 
@@ -90,15 +91,18 @@ class Retriever:
         neighbours: Callable[[int], dict[int, None]],
         two_hop: Ids | None = None,
     ) -> Subgraph:
-        zero_hop = list(dict.fromkeys(self._rank[list(concepts)].tolist()))
+        ranked = self._rank[list(concepts)]
+        zero_hop = list(dict.fromkeys(ranked[ranked < self._usable].tolist()))
         if self.limits.zero_hop is not None:
             zero_hop = zero_hop[max(0, len(zero_hop) - self.limits.zero_hop) :]
+        self.graph._load(self._by_rank[zero_hop])
         if not zero_hop:
             return empty_subgraph()
         reached = dict.fromkeys(zero_hop)
         for rank in zero_hop:
             reached |= neighbours(rank)
         central = np.fromiter(reached, np.intp, len(reached))
+        self.graph._load(self._by_rank[central])
 
         # Every edge that leaves a central concept.
         rows = list(map(self._row, reached))
@@ -108,7 +112,7 @@ class Retriever:
 
         candidate = np.zeros(self.graph.num_concepts, bool)
         candidate[far[first_outer:]] = True
-        candidate[central] = False
+        candidate[central] = candidate[self._usable :] = False
         if two_hop is None:
             ranks = np.concatenate([central, candidate.nonzero()[0][: self.limits.two_hop]])
         else:
@@ -136,4 +140,5 @@ class Retriever:
         return self._rank[self.graph.neighbours(int(self._by_rank[rank]))]
 
     def _read_best_neighbours(self, rank: int) -> dict[int, None]:
-        return dict.fromkeys(np.unique(self._row(rank))[: self.limits.neighbours].tolist())
+        best = np.unique(self._row(rank))[: self.limits.neighbours]
+        return dict.fromkeys(best[best < self._usable].tolist())

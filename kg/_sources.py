@@ -40,7 +40,14 @@ def build_graph(
 
 
 def open_graph(source: StrPath) -> Graph:
-    """Open a built store, or anything that `build_graph` imports, through the cache."""
+    """Open a built store, or anything that `build_graph` imports, through the cache.
+
+    Given the address of `python -m kg serve`, it gives a graph that reads from there.
+    """
+    if is_address(source):
+        from ._client import connect
+
+        return connect(str(source))
     if source == "conceptnet":
         key = str(CONCEPTNET.sha256)
     elif ((path := _locate(source)) / MANIFEST).exists():
@@ -55,11 +62,15 @@ def open_graph(source: StrPath) -> Graph:
     return Graph(cached_folder(f"graphs/v{VERSION}-{key[:24]}", build))
 
 
+def is_address(source: StrPath) -> bool:
+    return isinstance(source, str) and source.lower().startswith(("http://", "https://"))
+
+
 def _locate(source: StrPath) -> Path:
     if isinstance(source, str) and source in NAMED:
         return NAMED[source]()
     if "://" in os.fspath(source):
-        raise InputError("a graph cannot be read from an address; name a file or a store", source)
+        raise InputError("a graph cannot be imported from an address; name a file", source)
     path = Path(source).expanduser()
     if not path.exists():
         raise InputError("no such graph; name conceptnet, wordnet, a file or a built store", source)

@@ -68,6 +68,18 @@ class Graph:
         """The concept at the other end of each of a concept's triples."""
         return self._neighbours[self._offsets[concept] : self._offsets[concept + 1]]
 
+    def _load(self, concepts: Ids) -> None:
+        """Have these concepts' edges and their triples at hand. A store always has."""
+
+    def _edge_places(self, concepts: Ids) -> tuple[Ids, Ids]:
+        """Where these concepts' edges lie in the arrays, and whose each is."""
+        sizes = self._offsets[concepts + 1] - self._offsets[concepts]
+        shifts = (self._offsets[concepts + 1] - sizes.cumsum()).repeat(sizes)
+        return np.arange(len(shifts)) + shifts, concepts.repeat(sizes)
+
+    def _relation_counts(self) -> Ids:
+        return np.bincount(self._triples[:, 1])
+
     def _read_manifest(self) -> dict[str, Any]:
         path = self.path / MANIFEST
         manifest = read_json(path)

@@ -1,11 +1,12 @@
 """The concept graph of one post (section 3.2)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._store import Ids
+from ._store import Graph, Ids
 
 # The columns of `central_edges` and `outer_edges`.
 SOURCE, TARGET, TRIPLE = range(3)
@@ -46,6 +47,11 @@ class Subgraph:
         """The subgraph with only the two-hop concepts at these positions of `two_hop`."""
         return self._keep(np.r_[: self.num_central, self.num_central + positions.astype(np.intp)])
 
+    def _named(self, graph: Graph) -> dict[str, list[Any]]:
+        hops = {"zero_hop": self.zero_hop, "one_hop": self.one_hop, "two_hop": self.two_hop}
+        named = {hop: [graph.concepts[concept] for concept in ids] for hop, ids in hops.items()}
+        return {**named, "triples": [graph.triple(triple) for triple in self.triples]}
+
     def _keep(self, positions: Ids) -> "Subgraph":
         """The subgraph of these positions of `concepts`, which hold a path to each of them."""
         kept = np.zeros(len(self.concepts), bool)
@@ -62,14 +68,21 @@ class Subgraph:
 
         :param weights: one for each central concept. Of several ways, the heaviest is taken.
         """
+        return self._walk(position, weights)[1]
+
+    def _walk(
+        self, position: int, weights: NDArray[np.floating] | None
+    ) -> tuple[list[int], list[int]]:
+        """The positions along a path, and the triples between them."""
         if position < self.num_zero_hop:
-            return []
+            return [position], []
         edges = self.outer_edges
         if position < self.num_central:
             edges = self.central_edges[self.central_edges[:, SOURCE] < self.num_zero_hop]
         ways = edges[edges[:, TARGET] == position]
         way = ways[0 if weights is None else weights[ways[:, SOURCE]].argmax()]
-        return [*self.path(int(way[SOURCE]), weights), int(way[TRIPLE])]
+        positions, triples = self._walk(int(way[SOURCE]), weights)
+        return [*positions, position], [*triples, int(way[TRIPLE])]
 
 
 def empty_subgraph() -> Subgraph:

@@ -34,6 +34,7 @@ def train_transe(graph: Graph, dim: int, epochs: int = DEFAULT_EPOCHS, seed: int
     from torch.nn import functional as F
 
     generator = torch.Generator().manual_seed(seed)
+    graph._load(np.arange(graph.num_concepts))
     triples = torch.tensor(graph._triples, dtype=torch.long)
     concepts = F.normalize(torch.randn(graph.num_concepts, dim, generator=generator))
     relations = 0.1 * F.normalize(torch.randn(len(graph.relations), dim, generator=generator))

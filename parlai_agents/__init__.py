@@ -1,4 +1,4 @@
 """Concept-guided agents for ParlAI.
 
-Public are the agents' names and flags, and `ops.__all__`. Everything else may change.
+Public are the agents' names and flags, `chat.__all__` and `ops.__all__`. All else may change.
 """

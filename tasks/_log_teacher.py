@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from concept_io import InputError, Shelf, ShelfWriter, at_least
+from concept_io import InputError, Shelf, ShelfWriter, at_least, redact
 
 from ._corpus_cache import Files, cached_corpus
 from ._record import Record
-from ._redaction import redact
 from ._splits import HELD_OUT_SPLITS, SPLITS, Lottery, Numbers, draw, text_key
 from ._teacher import ConversationTeacher
 

@@ -4,6 +4,7 @@ import http.server
 import logging
 import os
 import pickle
+import shutil
 import threading
 
 import pytest
@@ -24,7 +25,8 @@ settings.load_profile("seeded")
 def _isolated(tmp_path_factory):
     os.environ["PARLAI_CONCEPTS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["PARLAI_DATAPATH"] = str(tmp_path_factory.mktemp("parlai_data"))
-    os.environ.pop("PARLAI_CONCEPTS_MIRROR", None)
+    for name in ("MIRROR", "TOKEN", "ZOO"):
+        os.environ.pop(f"PARLAI_CONCEPTS_{name}", None)
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
 
@@ -135,3 +137,13 @@ def focus_model(support, tmp_path_factory):
     bank = ("--min-score", 0.5)
     train("-m", "mask_focus", "--preset", "tiny", *support, *limits, *bank, "-mf", model_file)
     return model_file
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, chromium_sandbox=os.getuid() != 0)

@@ -1,11 +1,11 @@
 """Small studies of model-written replies, and scripted raters for them."""
 
 import re
-import subprocess
 import sys
 from contextlib import contextmanager
 
 from helpers import write_jsonl
+from servers import started
 
 from parlai_agents.plugin._study_commands import HumanEvalPrepare, HumanEvalReport
 from tasks.human_eval._desk import Page
@@ -78,13 +78,7 @@ def work(desk, participant, pages=None, attentive=True, before=lambda: None):
 @contextmanager
 def served(study, *flags, python=sys.executable):
     """The real command. Gives its process, with `url` and `progress` for the two addresses."""
-    command = [python, "-m", "parlai", "human_eval_serve", "--study", study, "--port", 0]
-    arguments = list(map(str, [*command, *flags]))
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, cwd=study) as process:
-        try:
-            lines = (line for line in process.stdout if "http://" in line)
-            process.url = next(lines).split()[1].partition("?")[0]
-            process.progress = next(lines).split()[1]
-            yield process
-        finally:
-            process.terminate()
+    command = ("parlai", "human_eval_serve", "--study", study, *flags)
+    with started(*command, python=python, cwd=study, addresses=2) as process:
+        process.url, process.progress = process.urls[0].partition("?")[0], process.urls[1]
+        yield process

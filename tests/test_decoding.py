@@ -8,7 +8,7 @@ import torch
 from helpers import COLOURS, MOODS, THINGS, TOY_TRIPLES, evaluate, load, replies, run, toy_pairs
 
 from concept_io import InputError
-from parlai_agents.conceptflow._explanation import describe
+from parlai_agents.chat._paths import describe
 
 THING, COLOUR, MOOD = THINGS[-2], COLOURS[-2], MOODS[-2]
 ASK_COLOUR, ASK_MOOD, ASK_REPEAT = (post for post, _ in toy_pairs([-2]))

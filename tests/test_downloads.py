@@ -3,6 +3,8 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from servers import running
+from tornado.web import Application, RequestHandler
 
 from concept_io import (
     Download,
@@ -46,6 +48,33 @@ def test_a_failed_download_leaves_nothing_and_a_retry_succeeds(
     assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
     server.cut_at = -1
     assert fetch(download).read_bytes() == CONTENT
+
+
+def test_a_download_resumes_within_a_call_and_across_calls(tmp_path, monkeypatch):
+    content, asked, broken = bytes(range(256)) * 4000, [], [True]
+
+    class Flaky(RequestHandler):
+        """Breaks off after 300 kB, and is down for its third request."""
+
+        async def get(self):
+            asked.append(start := int(self.request.headers.get("Range", "=0-").split("=")[1][:-1]))
+            if len(asked) == 3 and broken.pop():
+                return self.send_error(503)
+            self.set_status(206 if start else 200)
+            self.set_header("Accept-Ranges", "bytes")
+            self.set_header("Content-Type", "application/octet-stream")
+            self.set_header("Content-Length", len(content) - start)
+            self.write(content[start : start + 300_000])
+            await self.flush()
+            self.detach().close()
+
+    monkeypatch.setenv("PARLAI_CONCEPTS_CACHE", str(tmp_path))
+    with running(lambda _: Application([("/", Flaky)])) as found:
+        download = Download("f", found.url, hashlib.sha256(content).hexdigest())
+        with pytest.raises(InputError, match="answered 503"):
+            fetch(download)
+        assert fetch(download).read_bytes() == content
+    assert asked == [0, 300_000, 600_000, 600_000, 900_000]
 
 
 def test_the_mirror_counts_only_with_the_right_checksum(download, server, tmp_path, monkeypatch):

@@ -108,13 +108,22 @@ DisplayData.main(task="concept_demo")
 @pytest.mark.parametrize(
     ("folder", "forbidden"),
     [
-        ("concept_io", {"kg", "tasks", "parlai_agents", "parlai"}),
-        ("kg", {"tasks", "parlai_agents", "parlai"}),
+        ("concept_io", {"kg", "zoo", "tasks", "parlai_agents", "parlai"}),
+        ("kg", {"zoo", "tasks", "parlai_agents", "parlai"}),
+        ("zoo", {"kg", "tasks", "parlai_agents", "parlai"}),
         ("tasks", {"parlai_agents"}),
         *((f"parlai_agents/{name}", {"tasks", "parlai"}) for name in ("ops", "layers")),
         *(
             (f"parlai_agents/{name}", {"tasks"})
-            for name in ("baselines", "conceptflow", "core", "mask_focus", "training")
+            for name in (
+                "baselines",
+                "chat",
+                "conceptflow",
+                "core",
+                "mask_focus",
+                "packing",
+                "training",
+            )
         ),
     ],
 )

@@ -5,11 +5,9 @@
 
 import os
 import re
-import shutil
 
 import pytest
 from helpers import evaluate, write_pairs
-from playwright.sync_api import sync_playwright
 from studies import form_for, prepare, report, served
 
 from tasks.human_eval._desk import Page
@@ -24,14 +22,6 @@ FIXED = {
     "zorblatt": "that sounds fine , but is n't it expensive ?",
     "quuxinator": "i do n't know . <b>i</b> do n't know .",
 }
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, chromium_sandbox=os.getuid() != 0)
 
 
 @pytest.fixture(scope="module")

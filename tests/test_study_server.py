@@ -1,24 +1,23 @@
 """Handing out pages, and the web server around that."""
 
-import asyncio
 import html
 import random
 import re
-import threading
 from collections import Counter
 from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
 import requests
+from servers import running
 from studies import SYSTEMS, form_for, make_study, prepare, report, work
-from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 
 from concept_io import InputError
+from concept_io._web import Refusal
 from parlai_agents.plugin._study_commands import HumanEvalServe
 from tasks.human_eval import _desk
-from tasks.human_eval._desk import Desk, Ending, Page, Refusal
+from tasks.human_eval._desk import Desk, Ending, Page
 from tasks.human_eval._ratings import study_answers
 from tasks.human_eval._server import make_application, make_site
 from tasks.human_eval._store import opened
@@ -100,28 +99,17 @@ def options(*flags):
 
 @contextmanager
 def site(folder, *flags):
-    """The application on a thread of this process."""
-    (socket,), ready = bind_sockets(0, "127.0.0.1"), threading.Event()
-    found = SimpleNamespace(url=f"http://127.0.0.1:{socket.getsockname()[1]}/")
+    def make(stack):
+        return make_application(
+            make_site(stack.enter_context(opened(folder, lock=True)), options(*flags))
+        )
 
-    async def serve():
-        with opened(folder, lock=True) as study:
-            made = make_site(study, options(*flags))
-            found.token, found.questions, stop = made.token, study.questions, asyncio.Event()
-            found.stop, found.loop = stop.set, asyncio.get_running_loop()
-            (server := HTTPServer(make_application(made))).add_sockets([socket])
-            ready.set()
-            await stop.wait()
-            server.stop()
-            await server.close_all_connections()
-
-    (thread := threading.Thread(target=lambda: asyncio.run(serve()))).start()
-    assert ready.wait(30)
-    try:
+    with running(make) as found:
+        with opened(folder) as study:
+            questions = study.questions
+        made = found.app.settings["site"]
+        found.token, found.questions = made.token, questions
         yield found
-    finally:
-        found.loop.call_soon_threadsafe(found.stop)
-        thread.join()
 
 
 def start(found, participant):

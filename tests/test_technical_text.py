@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from concept_io import join_technical, split_technical
-from tasks._redaction import redact
+from concept_io._redaction import redact
 
 TYPED = [
     "sudo apt-get install libstdc++6 g++ python2.7-dev, then reboot.",

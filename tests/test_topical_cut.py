@@ -58,7 +58,16 @@ def test_topic_vectors_group_words_by_conversation():
 
 
 def test_a_model_trains_with_it_and_stores_it(toy, toy_model, tmp_path):
-    flags = ("--two-hop", "topical", "--topical-size", 3, "--corpus-vectors", "true")
+    flags = (
+        "--two-hop",
+        "topical",
+        "--topical-size",
+        3,
+        "--corpus-vectors",
+        "true",
+        "--copy-post",
+        "true",
+    )
     train(*toy.flags, *flags, "-mf", tmp_path / "m", "-tstep", 150, "-vp", -1)
     agent = load(tmp_path / "m")
     (reply,) = replies(agent, [f"how does {THINGS[-2]} feel ?"])

@@ -12,7 +12,7 @@ from ._seq2seq import Seq2Seq
 
 def _presets(**fixed: Any) -> dict[str, dict[str, Any]]:
     presets = {
-        name: preset | {"salience": False} | fixed for name, preset in _options.PRESETS.items()
+        name: preset | _options.FORMERLY | fixed for name, preset in _options.PRESETS.items()
     }
     return presets | {"paper": presets["paper"] | {"batchsize": 100}}
 

@@ -14,6 +14,7 @@ from concept_io import InputError, excerpt
 from kg import Retriever, Subgraph
 from kg._subgraph import empty_subgraph
 
+from ..chat._paths import describe
 from ..core._checkpoint import damage_reported
 from ..core._generator import CopyingAgent
 from ..core._lexicon import Lexicon
@@ -23,7 +24,7 @@ from ..ops import GraphOps
 from . import _options
 from ._captured_loop import CapturedLoop
 from ._choice_store import ChoiceStore
-from ._explanation import describe, explain
+from ._explanation import attention_on_paths, explain
 from ._graph_options import (
     check_graph_options,
     leaks,
@@ -212,6 +213,14 @@ class ConceptflowAgent(CopyingAgent):
             self._record("coverage", covered, list(map(len, golds)))
         return (loss, scores) if return_output else loss
 
+    def subgraph_of(self, observation: Any) -> dict[str, list[Any]]:
+        if not (graph := self.knowledge.index.graph):
+            raise InputError("this model reads no graph")
+        batch = self.batchify([observation]).to(self.device)
+        self._ground(batch, self.device)
+        named: dict[str, list[Any]] = batch.subgraphs[0]._named(graph)
+        return named
+
     def _model_input(self, batch: Any) -> tuple[Any, ...]:
         return batch.text_vec, batch.graph.to(batch.text_vec.device)
 
@@ -220,9 +229,11 @@ class ConceptflowAgent(CopyingAgent):
     ) -> dict[str, list[Any]]:
         if not self.MODEL.SOURCES:
             return {}
-        rows = zip(batch.subgraphs, replies, trails, strict=True)
+        rows = list(zip(batch.subgraphs, replies, trails, strict=True))
         concepts = [explain(self.knowledge.index, *row) for row in rows]
         fields: dict[str, list[Any]] = {"concepts": concepts}
+        if self.chatting:
+            fields["attention"] = [attention_on_paths(self.knowledge.index, *row) for row in rows]
         if self.explaining:
             indent = "\n" + " " * len("[concept_paths]: ")
             fields["concept_paths"] = [

@@ -20,6 +20,7 @@ from ..core._loading import load_for_evaluation
 from ..layers import END
 from ..training import conversations
 from ._agent import ConceptflowAgent
+from ._explanation import attention as attention_at
 from ._model import ConceptFlow
 
 _BATCH = 32
@@ -41,12 +42,8 @@ def flows(agent: Any, posts: Sequence[str]) -> Iterator[Flow]:
     best, searches = agent.search(batch)
     for row, subgraph in enumerate(batch.subgraphs):
         reply = [word for word in best[row][0][1:].tolist() if word != END]
-        steps = []
-        for step in range(len(reply)):
-            notes = searches[row].trail.after(reply[:step])
-            central = notes.central_scores[: subgraph.num_central]
-            two_hop = notes.copies[len(notes.central_scores) :][: len(subgraph.two_hop)]
-            steps.append(torch.cat([central.softmax(0), two_hop.softmax(0)]))
+        trail = searches[row].trail
+        steps = [attention_at(subgraph, trail.after(reply[:step])) for step in range(len(reply))]
         yield Flow(subgraph, batch.lexicons[row].decode(reply), torch.stack(steps).numpy())
 
 

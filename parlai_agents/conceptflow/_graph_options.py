@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from concept_io import InputError
 from kg import Graph, Limits, Retriever, open_graph
-from kg._sources import NAMED
+from kg._sources import NAMED, is_address
 
 from ..core._options import device_of
 from ..ops import GraphOps
@@ -31,6 +31,8 @@ def leaks(opt: Mapping[str, Any]) -> list[str]:
 def check_graph_options(opt: Mapping[str, Any]) -> None:
     if (flags := leaks(opt)) and not opt["allow_gold_leak"]:
         raise InputError(f"{flags[0]} reads the gold response, so it needs --allow-gold-leak")
+    if is_address(opt["kg"]) and opt.get("num_workers"):
+        raise InputError("--num-workers needs a local graph; build one with `python -m kg build`")
     try:
         GraphOps(opt["graph_ops"]).is_native(device_of(opt))
     except ValueError as error:
@@ -49,7 +51,7 @@ def make_retriever(opt: Mapping[str, Any], graph: Graph, prior: ArrayLike) -> Re
 
 def remember_graph(kg: str, model_file: Path) -> dict[str, str]:
     """Settings that find the graph again, whether the model is moved alone or along with it."""
-    if kg in _NAMES:
+    if kg in _NAMES or is_address(kg):
         return {"kg": kg}
     path = Path(kg).expanduser().absolute()
     return {"kg": str(path), "kg_from_model": os.path.relpath(path, model_file.absolute().parent)}
@@ -60,8 +62,10 @@ def locate_graph(settings: Mapping[str, Any], model_file: str) -> str:
     kg: str = settings["kg"]
     if kg in _NAMES:
         return kg
+    if is_address(kg):
+        raise InputError(f"was trained with the service {kg}; to trust it, pass --kg", model_file)
     beside = Path(model_file).absolute().parent / settings.get("kg_from_model", kg)
     for path in (kg, os.path.normpath(beside)):
-        if "://" not in path and os.path.exists(path):
+        if os.path.isabs(path) and os.path.exists(path):
             return path
     raise InputError(f"was trained with the graph {kg}, which is not there; pass --kg", model_file)

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from ..layers import Candidates
+from ..layers import UNKNOWN, Candidates
+from ..ops import MASKED
 from ._central_graph import CentralGraph
 from ._decoder import Decoder, DecoderRun
 from ._outer_flow import OuterFlow
@@ -29,6 +30,9 @@ class ConceptFlow(Trunk):
         )
         self.two_hop_query = nn.Linear(hidden, dim, bias=False)
         self.salience = Salience() if sizes.salience else None
+        if sizes.copy_post:
+            self.post_query = nn.Linear(hidden, hidden, bias=False)
+            nn.init.zeros_(self.post_query.weight)
         nn.init.eye_(self.graph_space.weight)
 
     def encoder(self, posts: Tensor, graph: PackedGraph) -> Encoded:
@@ -46,15 +50,31 @@ class ConceptFlow(Trunk):
         central_memory = memory(g, graph.central)
         memories = [post, central_memory, memory(f, graph.flows)]
         run = DecoderRun(self.ops, self.response_decoder.loop_weights(), memories)
-        lifts = self.salience and self.salience(
-            self.words.weight, self.head.words.bias, posts, graph
+        sources = [central_memory, memory(two_hop, graph.two_hop), post]
+        return Encoded.of(
+            graph, run, [*zip(sources, *self._offers(posts, graph), strict=False)], last
         )
-        return Encoded.of(graph, run, (central_memory, memory(two_hop, graph.two_hop), lifts), last)
+
+    def _offers(self, posts: Tensor, graph: PackedGraph) -> tuple[list[Tensor], list[Tensor]]:
+        """Each source's ids, and what is added to their scores. All are [batch, longest]."""
+        ids = [graph.central_ids, graph.two_hop_ids]
+        if self.sizes.copy_post:  # only the words that the graph does not offer
+            offered = (posts[:, :, None] == torch.cat(ids, 1)[:, None]).any(2)
+            ids.append(posts.masked_fill(offered | (posts < UNKNOWN), -1))
+        lifts = [torch.zeros_like(part, dtype=torch.float32) for part in ids]
+        if self.salience:
+            lifts = self.salience(self.words.weight, self.head.words.bias, posts, graph, ids)
+        if self.sizes.copy_post:
+            lifts[2] = lifts[2].masked_fill(ids[2] < 0, MASKED)
+        return ids, lifts
 
     def _candidates(self, encoded: Encoded, tops: Tensor, queries: Tensor) -> list[Candidates]:
-        graph, rows, (central, two_hop, lifts) = encoded.graph, encoded.rows, encoded.knowledge
-        scores = [central.scores(queries, rows), two_hop.scores(self.two_hop_query(tops), rows)]
-        if lifts:
-            scores = [a + b.index_select(0, rows.index) for a, b in zip(scores, lifts, strict=True)]
-        ids = graph.central_ids[rows.index], graph.two_hop_ids[rows.index]
-        return list(map(Candidates, scores, ids))
+        rows, asked = encoded.rows, [queries, self.two_hop_query(tops)]
+        asked += [self.post_query(tops)] if self.sizes.copy_post else []
+        found = []
+        for (memory, ids, lifts), query in zip(encoded.knowledge, asked, strict=True):
+            scores = memory.scores(query, rows)
+            width = scores.shape[1]  # `posts` may be padded beyond its longest row
+            lifted = scores + lifts[:, :width].index_select(0, rows.index)
+            found.append(Candidates(lifted.clamp_min(MASKED), ids[:, :width][rows.index]))
+        return found

@@ -11,13 +11,13 @@ from ._two_hop import CHOICES
 # A checkpoint stores these. The first kind is fixed with its weights; flags may change the second.
 ARCHITECTURE = (
     "embedding_size", "hidden_size", "num_layers", "concept_size", "graph_layers", "tie_output",
-    "copy_boost", "salience",
+    "copy_boost", "salience", "copy_post",
 )  # fmt: skip
 RETRIEVAL = (
     "kg", "kg_exact", "kg_turns", "kg_post_concepts", "kg_neighbours", "two_hop", "two_hop_size",
     "two_hop_candidates", "topical_size",
 )  # fmt: skip
-FORMERLY = {"salience": False, "topical_size": 200}
+FORMERLY = {"salience": False, "copy_post": False, "topical_size": 200}
 
 _SMALL = {
     **TRAINING_DEFAULTS,
@@ -30,6 +30,7 @@ _SMALL = {
     "corpus_vectors": True,
     "copy_boost": True,
     "salience": True,
+    "copy_post": True,
     "dict_maxtokens": 12_000,
     "dict_minfreq": 1,
     "max_concepts": 12_000,
@@ -57,6 +58,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "corpus_vectors": False,
         "copy_boost": False,
         "salience": False,
+        "copy_post": False,
         "dict_maxtokens": 30_000,
         "max_concepts": 100_000,
         "min_concept_count": 0,
@@ -76,6 +78,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "embedding_size": 32,
         "hidden_size": 64,
         "concept_size": 16,
+        "copy_post": False,
         "corpus_vectors": False,
         "graph_layers": 1,
         "dict_maxtokens": 4000,
@@ -122,7 +125,7 @@ def add_size_flags(parser: Any) -> None:
 
 def add_graph_flags(parser: Any) -> None:
     add = parser.add_argument_group("Graph").add_argument
-    add("--kg", help="conceptnet, wordnet, none, a built store, or a file to import.")
+    add("--kg", help="conceptnet, wordnet, none, a built store, a file to import, or a service.")
     add("--kg-exact", type="bool", help="Link single tokens as they stand, as the paper does.")
     add("--kg-turns", type=at_least(1), help="How many of the last turns are linked.")
     add("--kg-post-concepts", type=at_least(0), help="Most zero-hop concepts.")
@@ -155,6 +158,7 @@ def add_flags(parser: Any) -> None:
     add = parser.add_argument_group("ConceptFlow").add_argument
     add("--graph-layers", type=at_least(1), help="Layers of the central graph network.")
     add("--salience", type="bool", help="Lift copy scores by hop, rarity and topic.")
+    add("--copy-post", type="bool", help="Also copy the post's words that are no concepts.")
     add("--graph-dropout", type=share, help="Dropout in the central graph network.")
     add("--two-hop", choices=CHOICES, default="selector", help="How two-hop concepts are chosen.")
     add("--two-hop-size", type=at_least(0), default=100, help="Two-hop concepts to keep.")

@@ -163,7 +163,7 @@ def _take_inventory(
     own = own[seen[own] >= opt["min_concept_count"]]
     rows = np.zeros(graph.num_concepts, np.int32)
     rows[own] = 1 + np.arange(len(own))
-    commonest = np.argsort(-np.bincount(graph._triples[:, 1]), kind="stable")[:_MAX_RELATIONS]
+    commonest = np.argsort(-graph._relation_counts(), kind="stable")[:_MAX_RELATIONS]
     relations = [graph.relations[relation] for relation in commonest]
     return Inventory(graph.fingerprint, graph.concepts, prior, rows, relations)
 

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from ..layers import NULL, UNKNOWN, widened
 from ._packed_graph import PackedGraph
 
-_FACTS, _HIDDEN = 8, 32
+_FACTS, _HIDDEN = 9, 32
 _COMMON = 4.0  # words with less surprisal, in nats, say nothing of a post's topic
 
 
@@ -20,21 +20,22 @@ class Salience(nn.Module):
         self.hidden, self.lift = nn.Linear(_FACTS, _HIDDEN), nn.Linear(_HIDDEN, 1, bias=False)
 
     def forward(
-        self, words: Tensor, word_bias: Tensor, posts: Tensor, graph: PackedGraph
-    ) -> tuple[Tensor, ...]:
-        """For the central and the two-hop concepts. Each is [batch, longest].
+        self, words: Tensor, word_bias: Tensor, posts: Tensor, graph: PackedGraph, ids: list[Tensor]
+    ) -> list[Tensor]:
+        """A lift for each of `ids`: the central and two-hop concepts, and perhaps the post's words.
 
         :param word_bias: the output layer's, which starts at each word's log-frequency.
         """
-        facts = _facts(words.detach(), word_bias.detach(), posts, graph)
+        facts = _facts(words.detach(), word_bias.detach(), posts, graph, torch.cat(ids, 1))
         lifts = widened(self.lift(self.hidden(facts).relu()))[:, :, 0]
-        return lifts.split([graph.central_ids.shape[1], graph.two_hop_ids.shape[1]], 1)
+        return list(lifts.split([part.shape[1] for part in ids], 1))
 
 
-def _facts(words: Tensor, word_bias: Tensor, posts: Tensor, graph: PackedGraph) -> Tensor:
-    """[batch, concepts, facts], each scaled to a spread of about 1."""
-    ids = torch.cat([graph.central_ids, graph.two_hop_ids], 1)
-    known = (ids >= 0) & (ids < len(words))
+def _facts(
+    words: Tensor, word_bias: Tensor, posts: Tensor, graph: PackedGraph, ids: Tensor
+) -> Tensor:
+    """[batch, candidates, facts], each scaled to a spread of about 1."""
+    known = (ids > UNKNOWN) & (ids < len(words))
     ids, rarity = ids.masked_fill(~known, UNKNOWN), (-word_bias - _COMMON).clamp_min(0)
     own = F.normalize(words[ids], dim=2) * known[:, :, None]
     heard = F.normalize(words[posts], dim=2) * (posts != NULL)[:, :, None]
@@ -47,13 +48,15 @@ def _facts(words: Tensor, word_bias: Tensor, posts: Tensor, graph: PackedGraph) 
     far = zero_hop.new_zeros(len(graph.two_hop))
     ways = far.index_add(0, outer.targets.index, far.new_ones(len(outer.targets)))
 
-    def joined(central: Tensor, two_hop: Tensor) -> Tensor:
-        return torch.cat([graph.central.pad(central, 0), graph.two_hop.pad(two_hop, 0)], 1)
+    def joined(central: Tensor, two_hop: Tensor, post: float = 0.0) -> Tensor:
+        both = torch.cat([graph.central.pad(central, 0), graph.two_hop.pad(two_hop, 0)], 1)
+        return F.pad(both, (0, ids.shape[1] - both.shape[1]), value=post)
 
     mentioned = joined(zero_hop, far)
     facts = [
         3 * mentioned,
         2 * joined(torch.zeros_like(zero_hop), far + 1),
+        2 * joined(torch.zeros_like(zero_hop), far, 1),
         mentioned.sum(1, keepdim=True).log1p().expand_as(ids) - 2,
         joined(links, ways).log1p(),
         (rarity[ids] - 4) / 2 * known,

@@ -25,7 +25,7 @@ def two_hop_attention(
     going = torch.ones_like(live, dtype=torch.bool)
     for step in range(MAX_STEPS if gold is None else gold.shape[1]):
         probs, notes, state = selector.step(words, encoded, state)
-        attention = notes.copies[:, graph.central.longest :].softmax(1)
+        attention = notes.copies[:, graph.central.longest :][:, : total.shape[1]].softmax(1)
         total.index_add_(0, live, (attention * going[:, None]).float())
         for special in (NULL, START, UNKNOWN):
             probs[:, special] = 0

@@ -23,7 +23,7 @@ class TopicalCut:
         self, topics: NDArray[np.floating], word_ids: Ids, prior: NDArray[np.float32], size: int
     ) -> None:
         self._topics = np.pad(topics.astype(np.float32) / TOPICS**0.5, [(0, 1), (0, 0)])
-        self._word_ids, self._log_prior, self._size = word_ids, np.log(prior + 0.5), size
+        self._word_ids, self._log_prior, self._size = word_ids, np.log(prior.clip(0) + 0.5), size
 
     def scores(self, subgraph: Subgraph) -> NDArray[np.float32]:
         vectors = self._topics[self._word_ids[subgraph.concepts]]

@@ -38,6 +38,7 @@ class Sizes:
     tie_output: bool
     copy_boost: bool
     salience: bool = False
+    copy_post: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Encoded:
 
 
 class Notes(NamedTuple):
-    """What explains a step. The first two have the central and then the two-hop concepts."""
+    """What explains a step. The first two have central and two-hop concepts, then post words."""
 
     copies: Tensor  # the log-probability of copying each concept
     as_words: Tensor  # and that of writing it as a word, where it is one
@@ -100,7 +101,7 @@ class Trunk(nn.Module, ABC):
             ops,
             hidden_size=sizes.hidden_size,
             num_words=sizes.num_words,
-            num_sources=self.SOURCES,
+            num_sources=self.SOURCES + sizes.copy_post,
             tied=self.words if sizes.tie_output else None,
             boost=sizes.copy_boost and self.SOURCES > 0,
         )

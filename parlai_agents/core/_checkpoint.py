@@ -1,5 +1,6 @@
 """The checkpoint file. It holds only tensors and plain data, and loading it runs no code."""
 
+import io
 import pickle
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -21,6 +22,30 @@ def write_checkpoint(content: Mapping[str, Any], agent: str, path: StrPath) -> N
             torch.save({**header, **content}, file)
         except RuntimeError as error:  # torch wraps the error of a full disk
             raise error.__context__ or error from None
+
+
+def write_compact(content: Mapping[str, Any], agent: str, path: Path) -> None:
+    """With weights of 16 bits, and compressed."""
+    halves: dict[int, torch.Tensor] = {}  # by address, so that tied weights are stored once
+
+    def halved(part: Any, is_weights: bool) -> Any:
+        if isinstance(part, Mapping):
+            return {key: halved(value, is_weights or key == "model") for key, value in part.items()}
+        if is_weights and part.is_floating_point() and part.numel():
+            return halves.setdefault(part.data_ptr(), part.half())
+        return part
+
+    write_checkpoint(halved(content, False), agent, path)
+    with (
+        zipfile.ZipFile(io.BytesIO(path.read_bytes())) as plain,
+        zipfile.ZipFile(path, "w") as small,
+    ):
+        for member in plain.infolist():
+            # The first member stays as it is, because `is_checkpoint` reads its first bytes.
+            method = (
+                zipfile.ZIP_STORED if member.filename.endswith(".pkl") else zipfile.ZIP_DEFLATED
+            )
+            small.writestr(zipfile.ZipInfo(member.filename), plain.read(member), method)
 
 
 def read_checkpoint(path: StrPath, agent: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from unittest import mock
 
 import numpy as np
 import torch
+from parlai.core.params import ParlaiParser
 from parlai.core.torch_generator_agent import TorchGeneratorAgent
 from parlai.utils.misc import warn_once
 
@@ -155,6 +156,9 @@ class StoredAgent(TorchGeneratorAgent, StagedAgent):
             raise InputError(f"{self.NAME} needs --model-file; make one with `parlai train_model`")
         self.checkpoint_path = path
         self.checkpoint = read_checkpoint(path, self.NAME)
+        # A packed model's options are few, and an older one's lack the newer flags.
+        parser = self.add_cmdline_args(ParlaiParser(True, False), {"preset": opt.get("preset")})
+        opt.update({k: v for k, v in vars(parser.parse_known_args([])[0]).items() if k not in opt})
         if opt.get("fp16"):
             warn_once(f"{self.NAME} ignores --fp16; see --precision.")
         opt.update(fp16=False, force_fp16_tokens=False, ddp_backend=None)

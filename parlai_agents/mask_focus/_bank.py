@@ -59,6 +59,11 @@ def write_bank(path: StrPath, entries: Sequence[Entry], method: str) -> None:
     write_table(path, Entry._fields, entries, [f"{_FORMAT}, version {VERSION}", method, advice])
 
 
+def write_names(path: StrPath, concepts: Sequence[str]) -> None:
+    """A bank without scores."""
+    write_table(path, ["concept"], [[name] for name in concepts], [f"{_FORMAT}, version {VERSION}"])
+
+
 def read_bank(path: StrPath) -> list[str]:
     """The concepts, in the file's order and as the tokeniser spells them."""
     for line, text in islice(read_lines(path), 10):

@@ -34,7 +34,7 @@ class Guide:
                     bank = bank_ids(self._checkpoint["words"], saved["bank"])
                     model = MaskFocus(sizes, self._ops, bank)
             model.load_state_dict(saved["model"], assign=True)
-            self._model = model.to(self._device).requires_grad_(False).eval()
+            self._model = model.to(self._device, torch.float32).requires_grad_(False).eval()
         return self._model
 
     def refresh(self, weights: Mapping[str, torch.Tensor], epochs: float) -> None:

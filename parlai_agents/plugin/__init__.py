@@ -20,6 +20,10 @@ def attach(module: ModuleType) -> None:
 
         guard(module.Opt)
         _print_input_errors_plainly()
+    elif module.__name__ == "parlai.core.build_data":
+        from ._zoo_paths import add_our_zoo
+
+        add_our_zoo(module)
     elif module.__name__ == "parlai.scripts.eval_model":
         from ._eval_flag import add_human_eval
 

@@ -130,7 +130,7 @@ def _wrap_loop(stock_init: Any) -> Any:
         saved = f"{model_file}.checkpoint" if resuming else model_file
         progress = None
         if Path(saved).exists():
-            progress = _inherit(agent, opt, saved).get("progress")
+            progress = _inherit(agent, opt, saved, resuming=True).get("progress")
             opt["init_model"] = None
         else:
             start = start or _prepare(agent, opt)
@@ -171,9 +171,13 @@ def _prepare(agent: type[StagedAgent], opt: Any) -> dict[str, Any]:
     return agent.prepare(opt, parent)
 
 
-def _inherit(agent: type[StagedAgent], opt: Any, path: str) -> dict[str, Any]:
+def _inherit(
+    agent: type[StagedAgent], opt: Any, path: str, resuming: bool = False
+) -> dict[str, Any]:
     """Take a checkpoint's settings, and the rest of its preset, where no flag says otherwise."""
     checkpoint = read_checkpoint(path, agent.NAME)
+    if resuming and checkpoint.get("packed"):
+        raise InputError("is packed, so training may not change it; name it as --init-model", path)
     parsed_preset = opt["preset"]
     agent.inherit(opt, checkpoint, path)
     if opt["preset"] != parsed_preset:

@@ -12,7 +12,7 @@ from parlai.core.agents import create_agent
 from parlai.utils import logging
 from parlai.utils.distributed import get_rank, is_primary_worker, num_workers, sync_object
 
-from concept_io import atomic_file
+from concept_io import Unavailable, atomic_file
 
 from ..core._options import device_of
 from ._allocator import keep_freed_memory
@@ -43,7 +43,13 @@ def plan_serving(opt: Any, progress: dict[str, Any] | None) -> None:
         "world": num_workers(),
     }
     shuffled = opt["datatype"] == "train" and opt["batchsize"] > 1
-    if device_of(opt).type == "cuda" and shuffled and "num_workers" not in opt["override"]:
+    local = "://" not in opt.get("kg", "")
+    if (
+        device_of(opt).type == "cuda"
+        and shuffled
+        and local
+        and "num_workers" not in opt["override"]
+    ):
         processes = min(num_workers(), torch.cuda.device_count())
         opt["num_workers"] = max(0, min(_MOST_WORKERS, (os.cpu_count() or 1) // processes - 2))
 
@@ -88,7 +94,12 @@ class ResumableLoop(_Stock):
             return
         seed_everything(self.opt, self._train_steps)
         keep_freed_memory()
-        yield from super().train_steps()
+        try:
+            yield from super().train_steps()
+        except Unavailable as error:
+            self.save_model(".checkpoint")
+            cause = f"{error.cause}. Step {self._train_steps:,} is saved; the same command resumes"
+            raise Unavailable(cause, error.path) from None
 
     def _budget_spent(self, train_time: float) -> bool:
         return bool(

@@ -13,6 +13,8 @@ from collections.abc import Callable, Mapping
 from statistics import median
 from typing import Any, NamedTuple
 
+from concept_io._web import Refusal
+
 from ._plan import Item
 from ._store import Study
 
@@ -24,14 +26,6 @@ _PAGES_FOR_PACE = 5
 _UNSEEN = (
     "context NOT IN (SELECT context FROM pages JOIN items ON items.id = item WHERE rater = :rater)"
 )
-
-
-class Refusal(Exception):
-    """A request that changes nothing, with its HTTP status and what the rater reads."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class Page(NamedTuple):

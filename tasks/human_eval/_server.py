@@ -1,40 +1,29 @@
 """`parlai human_eval_serve`. A rater's address holds their secret, so there are no cookies."""
 
 import asyncio
-import hmac
-import signal
 import sqlite3
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from http.client import responses
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from tornado.httpserver import HTTPServer
-from tornado.netutil import bind_sockets
-from tornado.web import Application, HTTPError, RequestHandler
+from tornado.web import Application
 
 from concept_io import InputError
+from concept_io._web import Handler, Refusal, application, listen
 
 from . import _questions
-from ._desk import LONGEST_PARTICIPANT, LONGEST_REASON, Desk, Ending, Refusal
+from ._desk import LONGEST_PARTICIPANT, LONGEST_REASON, Desk, Ending
 from ._store import Study, opened
 
 LARGEST_FORM = 32_000  # bytes
-_LARGEST_REQUEST = 2**20  # beyond it, the connection is closed without a page
 _PLATFORMS = {
     "none": ("participant", None),
     "prolific": ("PROLIFIC_PID", "https://app.prolific.com/submissions/complete?cc={code}"),
-}
-_HEADERS = {
-    "Cache-Control": "no-store",
-    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
-    "img-src data:; form-action 'self'; base-uri 'none'",
-    "Referrer-Policy": "no-referrer",
-    "X-Content-Type-Options": "nosniff",
 }
 
 
@@ -47,15 +36,11 @@ class Site:
     preview: bool
 
 
-class _Handler(RequestHandler):
+class _Handler(Handler):
     """Every address is one level deep and every link is relative, so a proxy may add a prefix."""
 
     def initialize(self) -> None:
         self.site: Site = self.settings["site"]
-
-    def set_default_headers(self) -> None:
-        for name, value in _HEADERS.items():
-            self.set_header(name, value)
 
     def get_template_namespace(self) -> dict[str, Any]:
         site: Site = self.settings["site"]
@@ -77,18 +62,19 @@ class _Handler(RequestHandler):
     def log_exception(self, typ: Any, value: Any, tb: Any) -> None:
         if isinstance(value, sqlite3.Error):
             print(f"error: {self.site.desk.study.folder}: {value}", file=sys.stderr)
-        elif not isinstance(value, Refusal | HTTPError):
+        else:
             super().log_exception(typ, value, tb)
 
     def write_error(self, status_code: int, **kwargs: Any) -> None:
-        error, message = kwargs.get("exc_info", [None, None])[1], responses[status_code]
-        if isinstance(error, Refusal):
-            status_code, message = error.status, str(error)
-        elif isinstance(error, sqlite3.Error):
-            status_code, message = 503, "Nothing could be saved. Please try again in a minute."
-        self.set_status(status_code)
-        again = status_code != 404 and self.request.path == "/rate"
-        self.render("message.html", message=message, onward=self.request.uri[1:] if again else None)
+        if isinstance(kwargs.get("exc_info", [None, None])[1], sqlite3.Error):
+            self.set_status(503)
+            self.refuse("Nothing could be saved. Please try again in a minute.")
+        else:
+            super().write_error(status_code, **kwargs)
+
+    def refuse(self, message: str) -> None:
+        again = self.get_status() != 404 and self.request.path == "/rate"
+        self.render("message.html", message=message, onward=f"?{self.request.query}" * again)
 
 
 class _Entry(_Handler):
@@ -141,9 +127,7 @@ class _Rate(_Handler):
 
 class _Progress(_Handler):
     def get(self) -> None:
-        bearer = self.request.headers.get("Authorization", "").removeprefix("Bearer ")
-        given = self.get_query_argument("token", bearer)
-        if not hmac.compare_digest(given.encode(), self.site.token.encode()):
+        if not self.has_token(self.site.token):
             raise Refusal(403, "This page needs the token that the server printed as it started.")
         if "application/json" in self.request.headers.get("Accept", ""):
             self.write(self.site.desk.progress())
@@ -158,13 +142,12 @@ class _Missing(_Handler):
 
 def make_application(site: Site) -> Application:
     routes = {"/": _Entry, "/instructions": _Instructions, "/rate": _Rate, "/progress": _Progress}
-    return Application(
-        list(routes.items()),
+    return application(
+        routes,
         site=site,
         default_handler_class=_Missing,
         template_path=Path(__file__).with_name("templates"),
         static_path=str(Path(__file__).with_name("static")),
-        log_function=lambda _: None,  # addresses hold secrets and participants' IDs
     )
 
 
@@ -200,31 +183,12 @@ def serve_study(opt: Mapping[str, Any]) -> None:
     if not opt["study"]:
         raise InputError("name the study's folder with --study")
     with opened(opt["study"], lock=not opt["preview"]) as study:
-        asyncio.run(_serve(make_site(study, opt), opt["host"], opt["port"]))
+        app = make_application(site := make_site(study, opt))
+        asyncio.run(listen(app, opt["host"], opt["port"], partial(_announce, site)))
         with suppress(sqlite3.OperationalError):  # a report is reading
             study.db.execute("PRAGMA journal_mode = DELETE")  # so that a read-only copy opens
 
 
-async def _serve(site: Site, host: str, port: int) -> None:
-    try:
-        sockets = bind_sockets(port, host, backlog=1024)
-    except (OSError, OverflowError) as error:
-        raise InputError(f"cannot listen on {host}:{port}: {error}") from None
-    server = HTTPServer(
-        make_application(site),
-        max_body_size=_LARGEST_REQUEST,
-        idle_connection_timeout=120,
-        body_timeout=60,
-    )
-    server.add_sockets(sockets)
-    stop, loop = asyncio.Event(), asyncio.get_running_loop()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-    address = f"http://{f'[{host}]' if ':' in host else host}:{sockets[0].getsockname()[1]}/"
-    print(
-        f"Raters:   {address}?{site.parameter}=ID{'  (a preview: nothing is kept)' * site.preview}"
-    )
+def _announce(site: Site, address: str) -> None:
+    print(f"Raters:   {address}?{site.parameter}=ID{'  (nothing is kept)' * site.preview}")
     print(f"Progress: {address}progress?token={site.token}", flush=True)
-    await stop.wait()
-    server.stop()
-    await server.close_all_connections()

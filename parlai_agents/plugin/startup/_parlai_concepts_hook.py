@@ -7,11 +7,11 @@ import sys
 
 _WATCHED = {
     "parlai.agents",
+    "parlai.core.build_data",
     "parlai.core.opt",
     "parlai.scripts",
     "parlai.scripts.eval_model",
     "parlai.tasks",
-    "parlai.zoo",
 }
 
 

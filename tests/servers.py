@@ -1,0 +1,56 @@
+"""Our servers on loopback: on a thread of this process, or as the real commands."""
+
+import asyncio
+import re
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+
+from tornado.httpserver import HTTPServer
+from tornado.netutil import bind_sockets
+
+
+@contextmanager
+def running(make, port=0):
+    """:param make: gives the application, on the server's thread. It may use the `ExitStack`."""
+    (socket,), ready = bind_sockets(port, "127.0.0.1"), threading.Event()
+    found = SimpleNamespace(port=socket.getsockname()[1])
+    found.url = f"http://127.0.0.1:{found.port}/"
+
+    async def serve():
+        with ExitStack() as stack:
+            found.app, loop, stop = make(stack), asyncio.get_running_loop(), asyncio.Event()
+            found.ask_to_stop = lambda: loop.call_soon_threadsafe(stop.set)
+            (server := HTTPServer(found.app)).add_sockets([socket])
+            ready.set()
+            await stop.wait()
+            server.stop()
+            await server.close_all_connections()
+
+    def stop():
+        if thread.is_alive():
+            found.ask_to_stop()
+            thread.join()
+
+    (thread := threading.Thread(target=lambda: asyncio.run(serve()))).start()
+    assert ready.wait(60)
+    found.stop = stop
+    try:
+        yield found
+    finally:
+        stop()
+
+
+@contextmanager
+def started(*command, python=sys.executable, cwd=None, addresses=1):
+    """`python -m COMMAND --port 0`. Gives its process, with the `urls` that it prints."""
+    arguments = list(map(str, [python, "-m", *command, "--port", 0]))
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, cwd=cwd) as process:
+        try:
+            found = (re.search(r"http://127\S+", line) for line in process.stdout)
+            process.urls = [next(filter(None, found))[0] for _ in range(addresses)]
+            yield process
+        finally:
+            process.terminate()
