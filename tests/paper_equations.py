@@ -3,6 +3,8 @@
 It shares only the weights with the model, and reads the graph by its names.
 """
 
+import math
+
 import torch
 
 
@@ -13,6 +15,25 @@ def softmax(scores):
 def attend(query, keys, values, width):
     weights = softmax([query @ key for key in keys])
     return sum((w * v for w, v in zip(weights, values, strict=True)), query.new_zeros(width))
+
+
+def salience(model, post, word, hop, links, mentioned):
+    """Our lift for one candidate. Words of the post count as hop 3."""
+    vectors = [vector / vector.norm() for vector in model.words.weight.detach()]
+    rarity = [max(0, -bias - 4) for bias in model.head.words.bias.tolist()]
+    topic = sum(rarity[x] ** 2 * vectors[x] for x in post)
+    known = 3 < word < len(vectors)
+    own = vectors[word] if known else 0 * topic
+    facts = [
+        *(3 * (hop == 0), 2 * (hop == 2), 2 * (hop == 3)),
+        *(math.log1p(mentioned) - 2, math.log1p(links)),
+        *((rarity[word] - 4) / 2 if known else 0, not known),
+        5 * own @ topic / max(topic.norm(), 1e-12),
+        4 * max(0, *(own @ vectors[x] for x in post)) - 2,
+    ]
+    return model.salience.lift(
+        model.salience.hidden(topic.new_tensor(list(map(float, facts)))).relu()
+    )[0]
 
 
 def distributions(model, post, reply, hops, triples, rows, relation_rows, ids, width):
@@ -89,6 +110,21 @@ def distributions(model, post, reply, hops, triples, rows, relation_rows, ids, w
             [(ids[c], s @ key) for c, key in zip(central, central_keys, strict=True)],
             [(ids[k], s @ (model.two_hop_query.weight.T @ e[k])) for k in two_hop],
         ]
+        facts = [
+            [(int(c in one_hop), len(list(leaving(c, zero_hop)))) for c in central],
+            [(2, len(list(leaving(k, one_hop)))) for k in two_hop],
+        ]
+        if sizes.copy_post:
+            others = [
+                (x, key) for x, key in zip(post, h, strict=True) if x > 2 and x not in ids.values()
+            ]
+            sources.append([(x, model.post_query(s) @ key) for x, key in others])
+            facts.append([(3, 0)] * len(others))
+        for k, known in enumerate(facts if sizes.salience else (), 1):
+            pairs = zip(sources[k], known, strict=True)
+            sources[k] = [
+                (i, x + salience(model, post, i, *fact, len(zero_hop))) for (i, x), fact in pairs
+            ]
         gate = list(head.gate(context))
         if sizes.copy_boost:
             lift = [*logits, *[logits[3] + head.rare_offset] * (width - len(logits))]
@@ -96,7 +132,7 @@ def distributions(model, post, reply, hops, triples, rows, relation_rows, ids, w
             for k, source in enumerate(sources):
                 if source:
                     gate[k] = gate[k] + torch.stack([score for _, score in source]).logsumexp(0)
-        offered = [k for k in range(3) if sources[k]]
+        offered = [k for k in range(len(sources)) if sources[k]]
         total = [0 * s[0]] * width
         for k, sigma in zip(offered, softmax([gate[k] for k in offered]), strict=True):  # (14)
             weights = softmax([score for _, score in sources[k]])  # (15)

@@ -23,7 +23,7 @@ WORDS = 17
 class Case:
     """Four examples of different sizes: one has no concept, and one has no two-hop concept."""
 
-    def __init__(self, folder, boost, backend, dtype):
+    def __init__(self, folder, boost, backend, dtype, extras=False):
         draw = random.Random(0)
         triples = {
             (f"c{draw.randrange(22)}", draw.choice("PQRS"), f"c{draw.randrange(22)}")
@@ -43,10 +43,25 @@ class Case:
         self.replies = [[*ids[::2], 6, 3, *ids[1::3], 2] for ids in extended]
         self.packed = self.index.pack(self.subgraphs)
         torch.manual_seed(0)
-        sizes = Sizes(WORDS, 13, 4, 7, 11, 2, 5, 3, tie_output=boost, copy_boost=boost)
+        sizes = Sizes(
+            WORDS,
+            13,
+            4,
+            7,
+            11,
+            2,
+            5,
+            3,
+            tie_output=boost,
+            copy_boost=boost,
+            salience=extras,
+            copy_post=extras,
+        )
         self.model = ConceptFlow(sizes, GraphOps(backend)).to(dtype)
         for weights in self.model.parameters():
             torch.nn.init.normal_(weights, std=0.5)
+        if extras:  # some words are rare
+            self.model.head.words.bias.data -= torch.arange(WORDS) / 2
 
     def expected(self, row, reply):
         subgraph, names = self.subgraphs[row], self.graph.concepts
@@ -68,7 +83,11 @@ def padded(rows):
 BACKENDS = [("torch", torch.float64), ("native", torch.float32)]
 
 
-@pytest.fixture(params=[(boost, *ops) for boost in (False, True) for ops in BACKENDS], ids=str)
+@pytest.fixture(
+    params=[(boost, *ops) for boost in (False, True) for ops in BACKENDS]
+    + [(True, *ops, True) for ops in BACKENDS],
+    ids=str,
+)
 def case(request, tmp_path):
     case = Case(tmp_path, *request.param)
     tolerance = 1e-9 if request.param[2] == torch.float64 else 1e-3

@@ -5,8 +5,10 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 from concept_io import (
     Download,
@@ -41,15 +43,13 @@ def locate(entry: Entry, check: Callable[[Path], object]) -> Path:
         return entry.home
 
     def fill(folder: Path) -> None:
-        fetched = _unpack(entry, folder) if entry.archive else _gather(entry, folder)
+        with ExitStack() as stack:
+            (_unpack if entry.archive else _gather)(entry, folder, stack)
         try:
             _verify(entry, folder)
             check(folder)
         except InputError as error:
             raise InputError(f"{Path(error.path or '').name}: {error.cause}", entry.url) from None
-        finally:
-            for path in fetched:
-                _discard(path)
 
     folder = cached_folder(_cache_name(entry), fill)
     _verify(entry, folder, advice=f"; delete {folder} to fetch it again")
@@ -69,38 +69,33 @@ def _verify(entry: Entry, folder: Path, advice: str = "") -> None:
             raise InputError(f"does not have the checksum that its catalogue lists{advice}", path)
 
 
-def _discard(path: Path) -> None:
-    if path.is_relative_to(cache_folder() / "downloads"):  # and not the user's mirror
-        path.unlink(missing_ok=True)
+def _borrow(name: str, url: str, listed: Mapping[str, Any], stack: ExitStack) -> Path:
+    """A download that lasts as long as `stack`. A file of the user's mirror stays."""
+    path = fetch(Download(name, url, listed["sha256"], listed["size"]))
+    if path.is_relative_to(cache_folder() / "downloads"):
+        stack.callback(path.unlink, missing_ok=True)
+    return path
 
 
-def _gather(entry: Entry, folder: Path) -> list[Path]:
-    base, fetched = str(entry.url).rstrip("/"), []
+def _gather(entry: Entry, folder: Path, stack: ExitStack) -> None:
+    base = str(entry.url).rstrip("/")
     if hub := _HUB.fullmatch(base):
         endpoint = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
         base = f"{endpoint}/{hub[1]}/resolve/{hub[2] or 'main'}"
     for name, listed in entry.files.items():
-        flat = f"{entry.name}/{name}".replace("/", "-")
-        fetched.append(fetch(Download(flat, f"{base}/{name}", listed["sha256"], listed["size"])))
+        path = _borrow(f"{entry.name}/{name}".replace("/", "-"), f"{base}/{name}", listed, stack)
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(fetched[-1], folder / name)
-    return fetched
+        shutil.copyfile(path, folder / name)
 
 
-def _unpack(entry: Entry, folder: Path) -> list[Path]:
-    """Only listed files are written, and no more than their listed bytes."""
-    url, listed = str(entry.url), entry.archive or {}
-    archive = fetch(
-        Download(url.rpartition("/")[2].partition("?")[0], url, listed["sha256"], listed["size"])
-    )
-    try:
-        for name, member in archive_members(archive):
-            if (path := PureWindowsPath(name)).anchor or ".." in path.parts:
-                raise InputError(f"the archive has a path outside its folder: {name!r}", url)
-            if (name := path.as_posix()) in entry.files:
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                with damage_named(archive):
-                    (folder / name).write_bytes(member.read(entry.files[name]["size"] + 1))
-    finally:
-        _discard(archive)
-    return []
+def _unpack(entry: Entry, folder: Path, stack: ExitStack) -> None:
+    """Only listed files are written, and hardly more than their listed bytes."""
+    url = str(entry.url)
+    archive = _borrow(url.partition("?")[0].rpartition("/")[2], url, entry.archive or {}, stack)
+    for name, member in archive_members(archive):
+        if (path := PureWindowsPath(name)).anchor or ".." in path.parts:
+            raise InputError(f"the archive has a path outside its folder: {name!r}", url)
+        if (name := path.as_posix()) in entry.files:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with damage_named(archive):
+                (folder / name).write_bytes(member.read(entry.files[name]["size"] + 1))

@@ -17,7 +17,15 @@ def add_our_zoo(build_data: Any) -> None:
     def modelzoo_path(datapath: Any, path: Any) -> Any:
         if not isinstance(path, str) or not path.startswith(("zoo:", "models:")):
             return stock(datapath, path)
-        require_own("zoo")
+        from concept_io import InputError
+
+        try:
+            require_own("zoo")
+        except InputError as hidden:  # which is no reason to fail for one of ParlAI's own
+            try:
+                return stock(datapath, path)
+            except ImportError:
+                raise hidden from None
         import zoo
 
         known, wanted = zoo.entries(), path.partition(":")[2].rstrip("/")
