@@ -74,7 +74,7 @@ lint: install $(VENV)/.tools
 	$(BIN)/mypy
 
 bench: install $(VENV)/.tools
-	for name in retrieval operators training decoding scale scoring graph_service; do \
+	for name in retrieval operators training decoding scale scoring graph_service concept_coverage; do \
 		$(MIRRORED) $(BIN)/python benchmarks/$$name.py $(REDDIT) || exit; \
 	done
 	$(MIRRORED) $(BIN)/python benchmarks/conversations.py --ubuntu-source $(UBUNTU_SOURCE)
