@@ -56,6 +56,18 @@ def test_stepping_is_normalised_and_agrees_with_forcing(kind):
         assert_close(probs[range(4), following].log()[real], forced[real, time])
 
 
+@pytest.mark.parametrize(("share", "first"), [(0.4, 5), (0.6, 4)])
+@torch.no_grad()
+def test_mrrnn_plans_nothing_only_where_that_is_likelier_than_not(share, first):
+    model, plans = Mrrnn(SIZES, OPS, 9, blanks=[4]).eval(), []
+    others = torch.tensor([0.4, 0.3, 0.2, 0.1]) * (1 - share)
+    model.coarse.head.words.weight.zero_()
+    model.coarse.head.words.bias.copy_(torch.tensor([0, 0, 0, 0, share, *others]).log())
+    model._following = lambda *inputs: plans.extend(inputs[-1])
+    model.encoder((HISTORIES, HISTORIES))
+    assert {plan[0] for plan in plans} == {first}
+
+
 def test_vhreds_divergence_worked_example():
     """Means of 0 and 1, and variances of a tenth of log 2 and of log 4."""
     model = Vhred(SIZES, OPS).eval()

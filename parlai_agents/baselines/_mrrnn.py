@@ -25,12 +25,22 @@ LONGEST_PLAN = 24
 
 
 class Mrrnn(Hred):
-    """Its inputs are the contexts twice: in words, and in coarse tokens."""
+    """Its inputs are the contexts twice: in words, and in coarse tokens.
+
+    :param blanks: the coarse tokens that stand for nothing, such as `no_nouns`.
+    """
 
     def __init__(
-        self, sizes: HredSizes, ops: GraphOps, num_coarse: int, *, dropout: float = 0.0
+        self,
+        sizes: HredSizes,
+        ops: GraphOps,
+        num_coarse: int,
+        *,
+        blanks: Sequence[int] = (),
+        dropout: float = 0.0,
     ) -> None:
         super().__init__(sizes, ops, dropout=dropout)
+        self.blanks = list(blanks)
         self.coarse = Hred(replace(sizes, num_words=num_coarse), ops, dropout=dropout)
         self.plan_encoder = TurnEncoder(
             ops, embedding_size=sizes.embedding_size, hidden_size=sizes.turn_size
@@ -47,6 +57,8 @@ class Mrrnn(Hred):
         while len(steps) <= LONGEST_PLAN and not (steps[-1] == END).all():
             probs, _, state = self.coarse.step(steps[-1], encoded, state)
             probs[:, [NULL, START, UNKNOWN]] = 0
+            # A blank beats every single noun, so it must beat them all together.
+            probs[:, self.blanks] *= probs[:, self.blanks] > 0.5
             steps.append(probs.argmax(1).masked_fill(steps[-1] == END, END))
         plans = [
             [token for token in plan if token > END] for plan in torch.stack(steps, 1).tolist()

@@ -18,6 +18,7 @@ from ..training import conversations
 from ._hred_agent import HredAgent
 from ._mrrnn import LONGEST_PLAN, Mrrnn
 
+_BLANKS = ("no_nouns", "none_activity", "no_cmd")
 _COUNTED = 5000  # conversations, for the coarse vocabulary; tagging is slow
 _WORDS_A_COARSE_TOKEN = 3  # in the sizes of the two vocabularies
 
@@ -64,7 +65,9 @@ class MrrnnAgent(HredAgent):
     @classmethod
     def make_model(cls, checkpoint: Mapping[str, Any], ops: GraphOps, dropout: float = 0.0) -> Hred:
         sizes = HredSizes(**checkpoint["sizes"])
-        return Mrrnn(sizes, ops, len(checkpoint["coarse_words"]), dropout=dropout)
+        tokens = list(checkpoint["coarse_words"])
+        blanks = [number for number, token in enumerate(tokens) if token in _BLANKS]
+        return Mrrnn(sizes, ops, len(tokens), blanks=blanks, dropout=dropout)
 
     def __init__(self, opt: Any, shared: dict[str, Any] | None = None) -> None:
         super().__init__(opt, shared)

@@ -47,7 +47,7 @@ def score_systems(
     """Each is compared with the first. Their examples must be in the same order."""
     posts = all(example.post is not None for found in systems.values() for example in found)
     said: list[str] = []
-    scorer = Scorer(opt, said.append, usual=usual, posts=posts)
+    scorer = Scorer(opt, said.append, usual=usual, posts=posts, sequences=bool(opt.get("coarse")))
     if not scorer.families:
         raise InputError("; ".join(said) or "--reply-metrics names no metric")
     ubuntu, reports, drawn = scorer.families.get("ubuntu"), {}, {}

@@ -50,6 +50,7 @@ class Scorer:
 
     :param usual: the groups that `auto` tries.
     :param posts: whether the examples will have them.
+    :param sequences: the texts are activity-entity sequences already.
     """
 
     def __init__(
@@ -59,6 +60,7 @@ class Scorer:
         *,
         usual: Collection[str] = GROUPS,
         posts: bool = True,
+        sequences: bool = False,
     ) -> None:
         self._chosen, self._warn = chosen_groups(opt.get("reply_metrics") or "auto"), warn
         kg = None if opt.get("metrics_kg") == "none" else opt.get("metrics_kg")
@@ -75,7 +77,7 @@ class Scorer:
             "meteor": Meteor,
             "variety": Variety,
             "concepts": lambda: Concepts(str(kg)),
-            "ubuntu": lambda: Ubuntu(opt.get("ubuntu_skipping", True), bool(opt.get("coarse"))),
+            "ubuntu": lambda: Ubuntu(opt.get("ubuntu_skipping", True), sequences),
         }
         self.families: dict[str, Family] = {}
         for group in filter(groups.__contains__, makers):
