@@ -56,6 +56,12 @@ def test_checkpoint_version_1_replies_and_trains_on(tmp_path):
     assert stats(model)["train_steps"] == 1
 
 
+def test_catalogue_version_1_with_a_packed_checkpoint(monkeypatch):
+    monkeypatch.setenv("PARLAI_CONCEPTS_ZOO", str(FIXTURES / "packed_v1"))
+    (reply,) = replies(load("zoo:conceptflow/packed_v1/model"), ["my guitar"])
+    assert (reply["text"], len(reply["concepts"][0]["path"])) == ("try jazz", 2)
+
+
 def test_bank_version_1():
     assert read_bank(FIXTURES / "mask_focus_v1/model.bank.tsv") == ["grub", "my", "broke"]
 

@@ -10,6 +10,8 @@ from parlai.scripts.score_responses import ScoreResponses
 from concept_io import InputError
 from tasks.scoring import _word_lists
 from tasks.scoring._coarse import activity_entity_sequence, extractor, noun_sequence, textblob_tags
+from tasks.scoring._corpus_metrics import CorpusMetrics
+from tasks.scoring._replies import Example
 
 METRICS = [
     *(f"{k}_{m}" for k in ("activity", "entity") for m in ("precision", "recall", "f1")),
@@ -117,6 +119,12 @@ def test_eval_model_agrees_with_the_scorer_on_its_logs(small_lists, tmp_path, ba
     assert report["entity_f1"] == pytest.approx(2 / 9)
     assert found[f"tagged_by_{report['tagger']}"] == 3
     assert report["copied_share"] == 1
+
+
+def test_mrrnns_coarse_flag_is_not_the_scorers(small_lists):
+    metrics = CorpusMetrics({"coarse": "noun"}, ["ubuntu"])
+    metrics.add(Example("install vlc", "install vlc"))
+    assert metrics.report()["entity_f1"] == 1
 
 
 def test_without_the_lists_eval_model_goes_on(small_lists, server, tmp_path, parlai_log):

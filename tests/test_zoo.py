@@ -111,7 +111,7 @@ def test_parlais_own_zoo_is_left_alone(monkeypatch):
 
 def test_private_words_stop_it_until_told(tmp_path):
     private = ["ann@example.org", "0207946000", "qx7z2k"]
-    pairs = [(f"mail {word} now", f"sent to {word} today") for word in [*private, "bob"]] * 4
+    pairs = [(f"mail {word} now", f"sent to {word} the model") for word in [*private, "bob"]] * 4
     task = ("-t", "dialog_file", "--dialog-source", write_pairs(tmp_path / "pairs.jsonl", pairs))
     (tmp_path / "bank.tsv").write_text("\n".join(["concept", "bob", *private]))
     flags = ("-m", "mask_focus", "--preset", "tiny", "--concept-bank", tmp_path / "bank.tsv")

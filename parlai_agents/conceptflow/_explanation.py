@@ -63,6 +63,6 @@ def attention_on_paths(
 
 def attention(subgraph: Subgraph, notes: Notes) -> Tensor:
     """The central concepts' shares of their copying, and then the two-hop concepts' of theirs."""
-    central = notes.central_scores[: subgraph.num_central]
+    central = notes.copies[: subgraph.num_central]
     two_hop = notes.copies[len(notes.central_scores) :][: len(subgraph.two_hop)]
     return torch.cat([central.softmax(0), two_hop.softmax(0)])

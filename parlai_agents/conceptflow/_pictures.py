@@ -88,6 +88,7 @@ def draw_distributions(path: Path, parts: Mapping[str, Mapping[str, Sequence[flo
             logs = np.log10(np.clip(values, 10 ** bins[0], 10 ** bins[-1]))
             label = f"{group.replace('_', '-')} (mean {np.mean(values):.2f})"
             axes.hist(logs, bins.tolist(), density=True, histtype="step", label=label)
+            axes.set_ylim(0, 1.35 * axes.get_ylim()[1])  # room for the legend
             axes.legend(frameon=False)
         title = f"{part.replace('_', '-')} concepts"
         axes.set(title=title, xlabel="log10 of attention over an even share", ylabel="density")

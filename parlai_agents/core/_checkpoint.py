@@ -31,7 +31,7 @@ def write_compact(content: Mapping[str, Any], agent: str, path: Path) -> None:
     def halved(part: Any, is_weights: bool) -> Any:
         if isinstance(part, Mapping):
             return {key: halved(value, is_weights or key == "model") for key, value in part.items()}
-        if is_weights and part.is_floating_point() and part.numel():
+        if is_weights and torch.is_tensor(part) and part.is_floating_point() and part.numel():
             return halves.setdefault(part.data_ptr(), part.half())
         return part
 

@@ -70,7 +70,8 @@ def card_lines(entry: zoo.Entry, opt: Mapping[str, Any], facts: Mapping[str, Any
     if figures := {name: facts["figures"][name] for name in _FIGURES if name in facts["figures"]}:
         yield f"Of the packed model, from the start of the {opt['datatype']} split.\n"
         yield f"| {' | '.join(f'`{name}`' for name in figures)} |\n{'|---' * len(figures)}|"
-        yield f"| {' | '.join(f'{value:.4g}' for value in figures.values())} |\n"
+        cells = (f"{value:.4g}" if value % 1 else f"{value:.0f}" for value in figures.values())
+        yield f"| {' | '.join(cells)} |\n"
     else:
         yield "Not measured.\n"
     yield f"## Replies\n\nUnselected, with `--inference {facts['inference']}`.\n"
