@@ -21,8 +21,8 @@ def main() -> None:
     parser.add_argument("--split", choices=["valid", "test"], default="test")
     parser.add_argument("--pairs", type=int, default=3000)
     args, graph = parser.parse_args(), open_graph("conceptnet")
-    training = list(map(list, pairs(args, "train")))
-    scored = list(map(list, pairs(args, args.split)[: args.pairs]))
+    training = pairs(args, "train")
+    scored = pairs(args, args.split)[: args.pairs]
     counts = Counter(word for pair in training for turn in pair for word in tokenize(turn))
     words = [*SPECIAL_WORDS, *(word for word, _ in counts.most_common(WORDS))][:WORDS]
     topics, ids = topic_vectors(training, words, tokenize, TOPICS), positions(graph.concepts, words)
