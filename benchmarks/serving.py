@@ -64,7 +64,7 @@ def megabytes(pid: int) -> float:
 def first_reply(model_file: object) -> float:
     command = [sys.executable, "-m", "parlai", "interactive", "-mf", str(model_file)]
     start = time.perf_counter()
-    subprocess.run(command, input=b"hello there\n", capture_output=True, check=True)
+    subprocess.run(command, input=b"hello there\n[EXIT]\n", capture_output=True, check=True)
     return time.perf_counter() - start
 
 
