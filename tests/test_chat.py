@@ -1,5 +1,6 @@
 """`Chatbot`, `parlai serve_chat`, its clients and its page."""
 
+import gc
 import json
 import os
 import re
@@ -20,6 +21,7 @@ from concept_io import InputError
 from concept_io._web import token_for
 from parlai_agents.chat import Chatbot
 from parlai_agents.chat._server import make_application
+from parlai_agents.conceptflow._trunk import Encoded
 from parlai_agents.core._loading import load_for_chat
 
 THING, COLOUR, MOOD = THINGS[-2], COLOURS[-2], MOODS[-2]
@@ -104,6 +106,17 @@ def test_the_docs_example_runs(page, toy_model, capsys):
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     exec(code.replace("run/model", str(toy_model)).replace("the guitar", THING), {})
     assert capsys.readouterr().out.endswith(f"['{COLOUR}']\n")
+
+
+def test_a_reply_frees_its_encoding_without_the_garbage_collector(toy_model):
+    chatbot = Chatbot.load(toy_model)
+    gc.collect()
+    gc.disable()
+    try:
+        chatbot.reply("hub")
+        assert not any(type(found) is Encoded for found in gc.get_objects())
+    finally:
+        gc.enable()
 
 
 def test_an_agent_without_a_model_file_or_batches():

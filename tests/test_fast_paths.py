@@ -138,7 +138,9 @@ def test_our_search_loop_equals_parlais(toy_model, mode):
 def test_the_copied_share_is_that_of_the_winning_beam(toy, tmp_path):
     """A concept that is also a word can be written or copied."""
     flags = (*toy.model, *toy.task, "--two-hop", "frequency", "--skip-generation", "true")
-    train(*flags, "-mf", tmp_path / "m", "-tstep", 3, "--copy-boost", "false")
+    train(
+        *flags, "-mf", tmp_path / "m", "-tstep", 3, "--copy-boost", "false", "--salience", "false"
+    )
     agent = load(
         tmp_path / "m", inference="beam", beam_size=3, beam_min_length=6, beam_block_ngram=1
     )

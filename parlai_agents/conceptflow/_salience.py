@@ -12,6 +12,7 @@ from ._packed_graph import PackedGraph
 
 _FACTS, _HIDDEN = 9, 32
 _COMMON = 4.0  # words with less surprisal, in nats, say nothing of a post's topic
+_RAREST = 20.0  # no corpus gives more, but a masked word would
 
 
 class Salience(nn.Module):
@@ -36,7 +37,7 @@ def _facts(
 ) -> Tensor:
     """[batch, candidates, facts], each scaled to a spread of about 1."""
     known = (ids > UNKNOWN) & (ids < len(words))
-    ids, rarity = ids.masked_fill(~known, UNKNOWN), (-word_bias - _COMMON).clamp_min(0)
+    ids, rarity = ids.masked_fill(~known, UNKNOWN), (-word_bias - _COMMON).clamp(0, _RAREST)
     own = F.normalize(words[ids], dim=2) * known[:, :, None]
     heard = F.normalize(words[posts], dim=2) * (posts != NULL)[:, :, None]
     topic = F.normalize((heard * rarity[posts, None].square()).sum(1), dim=1)

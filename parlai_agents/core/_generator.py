@@ -198,7 +198,9 @@ class CopyingAgent(OptimisingAgent):
                 for lexicon, (ids, _, details) in zip(batch.lexicons, best, strict=True)
             ]
         replies = [ids[1:].tolist() for ids, _, _ in best]
-        return fields | self.explain(batch, replies, [search.trail for search in searches])
+        fields |= self.explain(batch, replies, [search.trail for search in searches])
+        batch.encoded = None  # a batch refers to itself, so it would keep megabytes until collected
+        return fields
 
     def _load_beam_block_list(self) -> list[Phrase]:
         return read_block_list(self.opt.get("beam_block_list_filename"), self.dict.split)
