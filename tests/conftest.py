@@ -124,6 +124,20 @@ def toy_model(toy, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def lm_model(toy, tmp_path_factory):
+    """A `concept_lm` for the toy task. Its base lies beside it."""
+    from language_models import make_base
+
+    folder = tmp_path_factory.mktemp("lm_model")
+    make_base(folder / "base")
+    flags = ("-m", "concept_lm", "--preset", "tiny", "--lm", folder / "base", "--kg", toy.kg)
+    flags += ("--lm-tuning", "full", "--lm-learningrate", 3e-3, "--precision", "fp32")
+    limits = ("-tstep", 150, "-vp", -1, "--lr-scheduler", "linear", "--skip-generation", "true")
+    train(*flags, *toy.task, *limits, "-mf", folder / "model")
+    return folder / "model"
+
+
+@pytest.fixture(scope="session")
 def support(tmp_path_factory, _isolated):
     """The task flags of the conversations in `support.py`."""
     return write_support(tmp_path_factory.mktemp("support"))

@@ -1,6 +1,5 @@
 """GPT-2 (Radford et al. 2019) from transformers, with our ids and our output layer."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -10,8 +9,20 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 
-from ..layers import END, NULL, START, UNKNOWN, CopyHead, TokenScores, padded
+from ..layers import (
+    END,
+    NULL,
+    START,
+    UNKNOWN,
+    CopyHead,
+    KeyValues,
+    TokenScores,
+    cache_name,
+    like_lengths,
+    padded,
+)
 from ..layers._hred import Notes
 from ..ops import GraphOps
 
@@ -24,23 +35,10 @@ class Encoded:
     contexts: Tensor  # [rows, longest], padded on the left
 
 
-class State(NamedTuple):
-    cache: Any  # the keys and values, in either form that transformers has had
-    real: Tensor  # [rows, time]
-
-    def select(self, rows: Tensor) -> "State":
-        if isinstance(self.cache, tuple):
-            return State(
-                tuple(tuple(t[rows] for t in layer) for layer in self.cache), self.real[rows]
-            )
-        self.cache.reorder_cache(rows)
-        return State(self.cache, self.real[rows])
-
-
 class Step(NamedTuple):
     probs: Tensor
     notes: Notes
-    state: State
+    state: KeyValues
 
 
 class Gpt2(nn.Module):
@@ -51,8 +49,7 @@ class Gpt2(nn.Module):
 
         super().__init__()
         self.body = GPT2Model(GPT2Config(**{**config, "vocab_size": num_words}))
-        renamed = "cache" in inspect.signature(self.body.forward).parameters
-        self._cache_argument = "cache" if renamed else "past_key_values"
+        self._cache_name = cache_name(self.body)
         self.head = CopyHead(
             GraphOps("torch"),
             hidden_size=self.body.config.n_embd,
@@ -82,31 +79,38 @@ class Gpt2(nn.Module):
 
     def force(self, encoded: Encoded, replies: Tensor) -> TokenScores:
         """[rows, time] -> [rows, time], with zeros for padding"""
-        tokens, real = torch.cat([encoded.contexts, replies[:, :-1]], 1), replies != NULL
-        features = self._run(tokens, tokens != NULL, None, False).last_hidden_state
-        scores = self.head(features[:, -replies.shape[1] :][real], [], replies[real])
+        real = replies != NULL
+        texts = [
+            torch.cat([context[context != NULL], reply[kept][:-1]])
+            for context, reply, kept in zip(encoded.contexts, replies, real, strict=True)
+        ]
+        counts, features = real.sum(1).tolist(), {}
+        for group in like_lengths(list(map(len, texts)), replies.device):
+            tokens = pad_sequence([texts[row] for row in group], batch_first=True)
+            states = self.body(tokens, use_cache=False).last_hidden_state
+            for row, own in zip(group, states, strict=True):
+                features[row] = own[len(texts[row]) - counts[row] : len(texts[row])]
+        scores = self.head(
+            torch.cat([features[row] for row in sorted(features)]), [], replies[real]
+        )
         return TokenScores(*(s.new_zeros(replies.shape).masked_scatter(real, s) for s in scores))
 
-    def step(self, words: Tensor, encoded: Encoded, state: State | None) -> Step:
+    def step(self, words: Tensor, encoded: Encoded, state: KeyValues | None) -> Step:
         """The first step reads the contexts in place of the start token."""
         tokens = words[:, None] if state else encoded.contexts
         real = F.pad(state.real, (0, 1), value=True) if state else tokens != NULL
-        output = self._run(tokens, real, state.cache if state else None, True)
+        output = self.body(
+            tokens,
+            attention_mask=real.long(),
+            position_ids=(real.cumsum(1) - 1).clamp_min(0)[:, -tokens.shape[1] :],
+            use_cache=True,
+            **{self._cache_name: state.cache if state else None},
+        )
         probs, *notes = self.head.distribution(output.last_hidden_state[:, -1], [], 0)
-        return Step(probs, Notes(*notes), State(output.past_key_values, real))
+        return Step(probs, Notes(*notes), KeyValues(output[self._cache_name], real))
 
     def select(self, encoded: Encoded, rows: ArrayLike) -> Encoded:
         return replace(encoded, contexts=encoded.contexts[np.asarray(rows)])
-
-    def _run(self, tokens: Tensor, real: Tensor, cache: Any, caching: bool) -> Any:
-        positions = (real.cumsum(1) - 1).clamp_min(0)[:, -tokens.shape[1] :]
-        return self.body(
-            tokens,
-            attention_mask=real.long(),
-            position_ids=positions,
-            use_cache=caching,
-            **{self._cache_argument: cache},
-        )
 
 
 def left_padded(rows: Sequence[Sequence[int]], device: torch.device) -> Tensor:

@@ -5,9 +5,8 @@ from importlib.util import find_spec
 from typing import Any
 
 import torch
-from parlai.core.torch_generator_agent import PPLMetric
 
-from concept_io import InputError, tokenize
+from concept_io import InputError
 
 from ..core._checkpoint import damage_reported
 from ..core._dictionary import SPECIAL_WORDS, Dictionary
@@ -121,9 +120,7 @@ class Gpt2Agent(CopyingAgent):
             texts = [[*post, END, *label] for post, label in zip(batch.posts, labels, strict=True)]
             batch.posts, batch.label_vec = [[]] * len(texts), padded(texts, self.device)
         loss, scores = super().compute_loss(batch, return_output=True)
-        if not self.model.training:
-            counts = [len(tokenize(label or "")) + 1 for label in batch.labels]
-            self._record("word_ppl", (-scores.log_probs.sum(1)).tolist(), counts, PPLMetric)
+        self.record_word_ppl(batch, scores.log_probs)
         return (loss, scores) if return_output else loss
 
 

@@ -46,7 +46,7 @@ def _text_of(body: Mapping[str, Any]) -> str:
 
 class _Page(Guarded):
     def get(self) -> None:
-        self.write((_STATIC / "chat.html").read_bytes())
+        self.render(str(_STATIC / "chat.html"), steers=self.settings["steers"])
 
 
 class _Chat(Guarded):
@@ -54,7 +54,7 @@ class _Chat(Guarded):
         body = parse_object(self.request.body)
         history = field(body, "history", list, [])[-REMEMBERED_TURNS:]
         turns = [*(check_text(turn, LONGEST_TEXT) for turn in history), _text_of(body)]
-        self.write(_fields(await self.settings["batcher"].reply(turns)))
+        self.write(_fields(await self.settings["batcher"].reply(turns, body)))
 
 
 class _Socket(Guarded, WebSocketHandler):
@@ -78,7 +78,7 @@ class _Socket(Guarded, WebSocketHandler):
     async def on_message(self, message: str | bytes) -> None:
         try:
             self.settings["rate"].count(id(self))
-            frame = await self._answer(_text_of(parse_object(message)))
+            frame = await self._answer(parse_object(message))
         except Refusal as refusal:
             frame = {"text": str(refusal), "error": str(refusal), "status": refusal.status}
         with suppress(WebSocketClosedError):
@@ -87,15 +87,16 @@ class _Socket(Guarded, WebSocketHandler):
             else:
                 await self.write_message({"quick_replies": None, "concepts": [], **frame})
 
-    async def _answer(self, text: str) -> dict[str, Any] | None:
+    async def _answer(self, body: Mapping[str, Any]) -> dict[str, Any] | None:
         """ParlAI's client leaves with `[DONE]` and then `EXIT`."""
+        text = _text_of(body)
         leaving, self.done = self.done and text.strip().lower() == "exit", "[DONE]" in text
         if leaving:
             return None
         if self.done or "[RESET]" in text:
             self.turns.clear()
             return {"text": "See you later!" if self.done else "[History Cleared]"}
-        reply = await self.settings["batcher"].reply([*self.turns, text])
+        reply = await self.settings["batcher"].reply([*self.turns, text], body)
         self.turns += [text, reply.text]
         return _fields(reply)
 
@@ -110,6 +111,7 @@ def make_application(chatbot: Chatbot, token: str | None, opt: Mapping[str, Any]
         token=token,
         rate=RateLimit(opt["max_per_minute"]),
         batcher=Batcher(chatbot, opt["max_batch"]),
+        steers=chatbot._steers,
         visitors=set(),
         max_visitors=opt["max_visitors"],
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,11 +11,8 @@ from parlai.utils import logging
 
 from concept_io import InputError, excerpt
 from kg import Retriever, Subgraph
-from kg._subgraph import empty_subgraph
 
-from ..chat._paths import describe
 from ..core._checkpoint import damage_reported
-from ..core._generator import CopyingAgent
 from ..core._lexicon import Lexicon
 from ..core._search_loop import Trail
 from ..layers import NULL
@@ -25,13 +21,11 @@ from . import _options
 from ._captured_loop import CapturedLoop
 from ._choice_store import ChoiceStore
 from ._explanation import attention_on_paths, explain
+from ._graph_agent import GraphAgent
 from ._graph_options import (
-    check_graph_options,
     leaks,
-    locate_graph,
     make_retriever,
     open_kg,
-    remember_graph,
 )
 from ._inventory import Inventory
 from ._model import ConceptFlow
@@ -54,7 +48,7 @@ class _Knowledge:
     cut: TopicalCut | None = None
 
 
-class ConceptflowAgent(CopyingAgent):
+class ConceptflowAgent(GraphAgent):
     """Replies by following concepts of the post through a knowledge graph."""
 
     NAME = "conceptflow"
@@ -63,7 +57,6 @@ class ConceptflowAgent(CopyingAgent):
     ARCHITECTURE = _options.ARCHITECTURE
     SETTINGS = _options.RETRIEVAL
     FORMERLY = _options.FORMERLY
-    CHAT_FIELD = "concept_paths"
 
     knowledge: _Knowledge
 
@@ -72,27 +65,8 @@ class ConceptflowAgent(CopyingAgent):
         _options.add_flags(parser)
 
     @classmethod
-    def check_options(cls, opt: Any) -> None:
-        super().check_options(opt)
-        check_graph_options(opt)
-
-    @classmethod
-    def inherit(cls, opt: Any, checkpoint: dict[str, Any], path: str) -> None:
-        super().inherit(opt, checkpoint, path)
-        if "kg" not in opt.get("override", {}):
-            opt["kg"] = locate_graph(checkpoint["settings"], path)
-
-    @classmethod
     def prepare(cls, opt: Any, parent: dict[str, Any] | None) -> dict[str, Any]:
         return prepare(cls.MODEL, opt, parent)
-
-    def __init__(self, opt: Any, shared: dict[str, Any] | None = None) -> None:
-        super().__init__(opt, shared)
-        if shared:
-            self.knowledge = shared["knowledge"]
-
-    def share(self) -> dict[str, Any]:
-        return {**super().share(), "knowledge": self.knowledge}
 
     def build_model(self) -> Trunk:
         opt, saved = self.opt, self.checkpoint
@@ -140,20 +114,8 @@ class ConceptflowAgent(CopyingAgent):
         self.knowledge = _Knowledge(retriever, index, selection, published, cut)
         return model
 
-    def settings(self, path: Path) -> dict[str, Any]:
-        return {**super().settings(path), **remember_graph(self.opt["kg"], path)}
-
-    def vectorize(self, obs: Any, history: Any, *args: Any, **kwargs: Any) -> Any:
-        obs = super().vectorize(obs, history, *args, **kwargs)
-        subgraph = empty_subgraph()
-        if (retriever := self.knowledge.retriever) and self.is_valid(obs):
-            turns = history.history_raw_strings[-self.opt["kg_turns"] :]
-            leaked = self.gold_response(obs) if leaks(self.opt) else None
-            subgraph = self._retrieve(retriever, turns, leaked)
-        obs.force_set("subgraph", subgraph)
-        return obs
-
-    def _retrieve(self, retriever: Retriever, turns: list[str], leaked: str | None) -> Subgraph:
+    def retrieve(self, retriever: Retriever, turns: list[str], obs: Any) -> Subgraph:
+        leaked = self.gold_response(obs) if leaks(self.opt) else None
         concepts = [concept for turn in turns for concept in retriever.linker.link(turn)]
         if leaked and (published := self.knowledge.published):
             if not (given := published.find(turns[-1], leaked)):
@@ -171,9 +133,6 @@ class ConceptflowAgent(CopyingAgent):
             return subgraph
         return choose_randomly(subgraph, self.opt["two_hop_size"], gold * (two_hop == "distract"))
 
-    def gather(self, batch: Any, observations: Sequence[Any]) -> None:
-        batch.subgraphs = [obs["subgraph"] for obs in observations]
-
     def ground(self, batch: Any, device: torch.device | None) -> list[Lexicon] | None:
         index, selection = self.knowledge.index, self.knowledge.selection
         subgraphs = batch.subgraphs
@@ -183,10 +142,9 @@ class ConceptflowAgent(CopyingAgent):
             if subgraphs is None:
                 return None
         batch.graph, batch.subgraphs = index.pack(subgraphs), subgraphs
+        self.count_concepts(batch)
         if batch.is_training:  # it may have to leave a background worker
             batch.graph, batch.subgraphs = Parcel(batch.graph), None
-        batch.counts["central"] = [subgraph.num_central for subgraph in subgraphs]
-        batch.counts["two_hop"] = [len(subgraph.two_hop) for subgraph in subgraphs]
         if leaks(self.opt):
             batch.counts["gold_leak"] = [1] * batch.batchsize
         if not self.MODEL.SOURCES:
@@ -206,20 +164,8 @@ class ConceptflowAgent(CopyingAgent):
                 means = -(scores.source_log_probs * mask).sum(1) / mask.sum(1).clamp_min(1)
                 counts = mask.any(1).int().tolist()
                 self._record(f"gold_source_{name}ppl", means.tolist(), counts, PPLMetric)
-        if (retriever := self.knowledge.retriever) and not self.model.training:
-            golds = [retriever.linker.link(label or "") for label in batch.labels]
-            pairs = zip(golds, batch.subgraphs, strict=True)
-            covered = [int(np.isin(gold, subgraph.concepts).sum()) for gold, subgraph in pairs]
-            self._record("coverage", covered, list(map(len, golds)))
+        self.record_coverage(batch)
         return (loss, scores) if return_output else loss
-
-    def subgraph_of(self, observation: Any) -> dict[str, list[Any]]:
-        if not (graph := self.knowledge.index.graph):
-            raise InputError("this model reads no graph")
-        batch = self.batchify([observation]).to(self.device)
-        self._ground(batch, self.device)
-        named: dict[str, list[Any]] = batch.subgraphs[0]._named(graph)
-        return named
 
     def _model_input(self, batch: Any) -> tuple[Any, ...]:
         return batch.text_vec, batch.graph.to(batch.text_vec.device)
@@ -230,13 +176,7 @@ class ConceptflowAgent(CopyingAgent):
         if not self.MODEL.SOURCES:
             return {}
         rows = list(zip(batch.subgraphs, replies, trails, strict=True))
-        concepts = [explain(self.knowledge.index, *row) for row in rows]
-        fields: dict[str, list[Any]] = {"concepts": concepts}
+        fields = self.concept_fields([explain(self.knowledge.index, *row) for row in rows])
         if self.chatting:
             fields["attention"] = [attention_on_paths(self.knowledge.index, *row) for row in rows]
-        if self.explaining:
-            indent = "\n" + " " * len("[concept_paths]: ")
-            fields["concept_paths"] = [
-                indent.join(map(describe, row)) or "none" for row in concepts
-            ]
         return fields

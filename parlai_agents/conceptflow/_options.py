@@ -120,10 +120,15 @@ def add_size_flags(parser: Any) -> None:
     add("--tie-output", type="bool", help="Use the word vectors as the output layer.")
     add("--corpus-vectors", type="bool", help="Start word vectors from the corpus's counts.")
     add("-dr", "--dropout", type=share, help="Dropout on word vectors and before the output.")
+    add_ops_flag(add)
+
+
+def add_ops_flag(add: Any) -> None:
     add("--graph-ops", choices=BACKENDS, default="auto", help="Our kernels or their torch twins.")
 
 
-def add_graph_flags(parser: Any) -> None:
+def add_retrieval_flags(parser: Any) -> Any:
+    """Returns the function that adds to their group."""
     add = parser.add_argument_group("Graph").add_argument
     add("--kg", help="conceptnet, wordnet, none, a built store, a file to import, or a service.")
     add("--kg-exact", type="bool", help="Link single tokens as they stand, as the paper does.")
@@ -131,6 +136,11 @@ def add_graph_flags(parser: Any) -> None:
     add("--kg-post-concepts", type=at_least(0), help="Most zero-hop concepts.")
     add("--kg-neighbours", type=at_least(0), help="Neighbours of each one of them.")
     add("--concept-size", type=at_least(1), help="Width of concept and relation vectors.")
+    return add
+
+
+def add_graph_flags(parser: Any) -> None:
+    add = add_retrieval_flags(parser)
     add("--copy-boost", type="bool", help="Add a concept's word logit to its copy score.")
     add("--max-concepts", type=at_least(0), help="Most concepts with a vector of their own.")
     add("--min-concept-count", type=at_least(0), help="Sightings that earn a concept its vector.")

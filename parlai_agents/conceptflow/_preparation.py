@@ -1,7 +1,5 @@
 """All that precedes the last stage: the survey of the corpus, first weights and the selector."""
 
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +9,7 @@ import torch
 from parlai.utils import logging
 
 from concept_io import InputError, progress, tokenize
-from kg import Graph, Limits, Linker, Retriever
+from kg import Graph, Limits, Retriever
 from kg._transe import TransE, cached_transe, read_transe
 
 from ..core._corpus_vectors import topic_vectors
@@ -28,38 +26,13 @@ from ..training import (
 from ._graph_options import open_kg, remember_graph
 from ._initial_weights import Names, Pretrained, carry_over, fresh_weights
 from ._inventory import Inventory, positions
+from ._mentions import Mentions, prior_of, report_linking
 from ._options import ARCHITECTURE, RETRIEVAL
 from ._topical_cut import TOPICS
 from ._trunk import Sizes, Trunk
 from ._two_hop import SELECTING
 
 _MAX_RELATIONS = 255
-_FEW_LINKED = 0.1  # the share of posts with a concept below which the graph is of little use
-
-
-class _Mentions:
-    """Counts the training posts and responses that mention each concept."""
-
-    def __init__(self, graph: Graph | None, exact: bool) -> None:
-        self.key = f"mentions {graph and graph.fingerprint} {exact}"
-        self.linker = Linker(graph, exact=exact) if graph else None
-        self.in_posts: Counter[int] = Counter()
-        self.in_responses: Counter[int] = Counter()
-        self.linked_posts = 0
-
-    def __call__(self, post: Sequence[str], response: Sequence[str]) -> None:
-        if self.linker:
-            concepts = self.linker._link_tokens(post)
-            self.linked_posts += bool(concepts)
-            self.in_posts.update(concepts)
-            self.in_responses.update(self.linker._link_tokens(response))
-
-    def counts(self) -> dict[str, Any]:
-        return {
-            "linked_posts": self.linked_posts,
-            "in_posts": list(self.in_posts.items()),
-            "in_responses": list(self.in_responses.items()),
-        }
 
 
 def prepare(kind: type[Trunk], opt: Any, parent: dict[str, Any] | None) -> dict[str, Any]:
@@ -67,7 +40,7 @@ def prepare(kind: type[Trunk], opt: Any, parent: dict[str, Any] | None) -> dict[
     graph = open_kg(opt)
     selecting = graph is not None and opt["two_hop"] in SELECTING
     share = opt["selector_data"] if selecting else None
-    with surveyed(opt, _Mentions(graph, opt["kg_exact"]), share) as survey:
+    with surveyed(opt, Mentions(graph, opt["kg_exact"]), share) as survey:
         return _prepare(kind, opt, parent, graph, survey)
 
 
@@ -77,13 +50,7 @@ def _prepare(
     words = choose_words(opt, survey, parent["words"] if parent else None)
     inventory = Inventory.empty()
     if graph:
-        linked = survey.observed["linked_posts"] / survey.num_examples
-        logging.info(f"{linked:.1%} of the training posts mention a concept of {opt['kg']}.")
-        if linked < _FEW_LINKED:
-            logging.warning(
-                f"The graph {opt['kg']} matches almost none of the corpus, so it will hardly help. "
-                "Check its language and spelling with `python -m kg coverage`."
-            )
+        report_linking(survey, opt["kg"])
         inventory = _take_inventory(opt, graph, survey.observed, parent)
 
     names = Names(list(words), inventory.row_names, inventory.relations)
@@ -142,14 +109,10 @@ def _take_inventory(
     opt: Any, graph: Graph, mentions: dict[str, Any], parent: dict[str, Any] | None
 ) -> Inventory:
     """Rank concepts by their frequency in responses, and give rows to those that training sees."""
-    prior = np.zeros(graph.num_concepts, np.float32)
-    for concept, count in mentions["in_responses"]:
-        prior[concept] = count
-    seen = prior.astype(float)
+    prior, seen = prior_of(graph, mentions, parent), prior_of(graph, mentions, None).astype(float)
     if parent:
         old = Inventory.from_saved(parent["inventory"])
-        old_prior, old_rows, new_share = old.match(graph)
-        prior += old_prior / (old_prior.max() + 1)  # breaks the ties of a small new corpus
+        _, old_rows, new_share = old.match(graph)
         seen += (old_rows > 0) * (opt["min_concept_count"] + 0.5)
         new_relations = (positions(graph.relations, old.relations) < 0).mean()
         logging.info(

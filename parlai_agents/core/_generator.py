@@ -11,10 +11,12 @@ from parlai.core.torch_agent import Batch, Output
 from parlai.core.torch_generator_agent import PPLMetric
 from torch import Tensor
 
+from concept_io import tokenize
+
 from ..layers import END, NULL, UNKNOWN, TokenScores, padded
 from ._lexicon import Lexicon
 from ._optimising import OptimisingAgent
-from ._search import Phrase, block_list, read_block_list, restrict
+from ._search import BlockList, Phrase, block_list, read_block_list, restrict
 from ._search_loop import Trail, run_searches
 
 # ParlAI's figures for each example, and where its batches keep them.
@@ -147,6 +149,12 @@ class CopyingAgent(OptimisingAgent):
         loss = -scores.log_probs.sum() / self.tokens_of_step(real.sum())
         return (loss, scores) if return_output else loss
 
+    def record_word_ppl(self, batch: Any, log_probs: Tensor) -> None:
+        """For a model of subwords: its loss, spread over the tokens of our other models."""
+        if not self.model.training:
+            counts = [len(tokenize(label or "")) + 1 for label in batch.labels]
+            self._record("word_ppl", (-log_probs.sum(1)).tolist(), counts, PPLMetric)
+
     def eval_step(self, batch: Any) -> Any:
         if not batch.batchsize:
             return None
@@ -205,14 +213,18 @@ class CopyingAgent(OptimisingAgent):
     def _load_beam_block_list(self) -> list[Phrase]:
         return read_block_list(self.opt.get("beam_block_list_filename"), self.dict.split)
 
+    def blocked(self, batch: Any, row: int) -> BlockList:
+        """What one example's reply must not hold."""
+        return block_list(self.beam_block_list, batch.lexicons[row])
+
     def _generate(
         self, batch: Any, beam_size: int, max_ts: int, prefix_tokens: Tensor | None = None
     ) -> tuple[list[Any], list[Any]]:
         contexts, searches = self._get_batch_context(batch), []
-        for row, lexicon in enumerate(batch.lexicons):
+        for row in range(len(batch.lexicons)):
             search = self._treesearch_factory(torch.device("cpu"), self.show_token_details)
             search.set_batch_context(contexts, row, False)
-            searches.append(restrict(search, block_list(self.beam_block_list, lexicon)))
+            searches.append(restrict(search, self.blocked(batch, row)))
         self.model.head.int8 = self.opt["int8_output"]
         encoded = batch.encoded = self.model.encoder(*self._encoder_input(batch))
         trails = run_searches(

@@ -39,7 +39,7 @@ def run_searches(
     :param model: has `step`, which returns `probs`, `notes` and `state`, and `select`.
     :param prefixes: the tokens that each reply must begin with. [batch, time]
     """
-    beams, device = searches[0].beam_size, model.head.words.weight.device
+    beams, device = searches[0].beam_size, next(model.parameters()).device
     trails = [Trail() for _ in searches]
     live = list(range(len(searches)))
     # All beams of an example start alike, so the first step needs one row for each example.

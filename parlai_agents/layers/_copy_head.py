@@ -185,20 +185,31 @@ class CopyHead(nn.Module):
                 source.scores + lift + self.rare_offset * (source.ids >= self.num_words)
                 for source, lift in zip(sources, lifts, strict=True)
             ]
-        # The extra column gives a source without candidates a finite partition.
-        totals = [_logsumexp(F.pad(part, (0, 1), value=MASKED)) for part in scores]
-        partitions = torch.cat([partition, *totals], 1)  # [rows, 1 + sources]
-        gate = widened(self.gate(features)) + (0 if self.rare_offset is None else partitions)
-        empty = partitions < MASKED / 2
-        shifts = gate.masked_fill(empty, MASKED).log_softmax(1) - partitions.masked_fill(empty, 0)
-        word_shift, *copy_shifts = shifts.split(1, 1)
-        return word_shift, torch.cat([a + b for a, b in zip(scores, copy_shifts, strict=True)], 1)
+        return gated(widened(self.gate(features)), partition, scores, self.rare_offset is not None)
 
     def _rare(self, ids: Tensor) -> Tensor:
         return (ids < 0) | (ids >= self.num_words)
 
     def _fold(self, ids: Tensor) -> Tensor:
         return ids.masked_fill(self._rare(ids), UNKNOWN)
+
+
+def gated(
+    gate: Tensor, partition: Tensor, scores: Sequence[Tensor], boost: bool
+) -> tuple[Tensor, Tensor]:
+    """Equation 14 of ConceptFlow, as a softmax over the sources that have candidates.
+
+    :param gate: the logit of the words, and of each source. [rows, 1 + sources]
+    :param partition: the words' log-partition. [rows, 1]
+    :return: what turns a word's logit into its log-probability, and the candidates' own.
+    """
+    # The extra column gives a source without candidates a finite partition.
+    totals = [_logsumexp(F.pad(part, (0, 1), value=MASKED)) for part in scores]
+    partitions = torch.cat([partition, *totals], 1)
+    gate, empty = gate + partitions if boost else gate, partitions < MASKED / 2
+    shifts = gate.masked_fill(empty, MASKED).log_softmax(1) - partitions.masked_fill(empty, 0)
+    word_shift, *copy_shifts = shifts.split(1, 1)
+    return word_shift, torch.cat([a + b for a, b in zip(scores, copy_shifts, strict=True)], 1)
 
 
 def _all_ids(sources: Sequence[Candidates], features: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from parlai.scripts.train_model import setup_args
 
 import zoo
 
-_FIGURES = ("exs", "ppl", "unk_rate", "bleu_4", "rouge_l", "dist_2", "repeated_replies",
+_FIGURES = ("exs", "ppl", "word_ppl", "unk_rate", "bleu_4", "rouge_l", "dist_2", "repeated_replies",
             "concept_f1", "entity_f1", "activity_f1")  # fmt: skip
 _NOT_FLAGS = ("model", "preset", "model_file", "load_from_checkpoint", "dict_class")
 _LIMITS = (
@@ -39,7 +39,7 @@ def training_command(saved: Mapping[str, Any]) -> str:
             words += [
                 flags[key],
                 PurePath(text).name
-                if is_path
+                if is_path and (key != "lm" or PurePath(text).is_absolute())
                 else text.lower()
                 if isinstance(value, bool)
                 else text,

@@ -28,7 +28,8 @@ from concept_io import (
 from kg._sources import NAMED
 
 from ..chat import Chatbot
-from ..conceptflow._agent import ConceptflowAgent
+from ..concept_lm._loading import is_folder
+from ..conceptflow._graph_agent import GraphAgent
 from ..conceptflow._graph_options import leaks, open_kg
 from ..core._checkpoint import read_checkpoint, write_compact
 from ..core._dictionary import write_dictionary
@@ -36,7 +37,15 @@ from ..core._format import is_checkpoint
 from ..mask_focus._agent import MaskFocusAgent
 from ..mask_focus._bank import write_names
 from ._card import card_lines, training_command
-from ._pruning import GRAPH, Checkpoint, Unwanted, copy_graph, prune_graph_model, prune_mask_focus
+from ._pruning import (
+    GRAPH,
+    Checkpoint,
+    Unwanted,
+    copy_graph,
+    prune_concept_lm,
+    prune_graph_model,
+    prune_mask_focus,
+)
 
 # All of a run's options that chatting needs. The others hold paths, or concern training.
 _KEPT = re.compile(
@@ -62,7 +71,7 @@ def pack_model(opt: Any) -> tuple[dict[str, Any], str]:
     if out.resolve() == Path(model_file).resolve().parent:
         raise InputError("is the model's own folder; name another with --out", out)
     agent = load_agent_module(get_model_name(opt) or "")
-    if not issubclass(agent, ConceptflowAgent | MaskFocusAgent):
+    if not issubclass(agent, GraphAgent | MaskFocusAgent):
         raise InputError(f"{agent.NAME} cannot be packed", model_file)
     old, saved = read_checkpoint(model_file, agent.NAME), Opt.load(f"{model_file}.opt")
     options = {k: v for k, v in {**saved, **opt["override"]}.items() if _KEPT.fullmatch(k)}
@@ -75,11 +84,15 @@ def pack_model(opt: Any) -> tuple[dict[str, Any], str]:
         entry = zoo.Entry(
             name, agent.NAME, _listing(draft), opt["summary"], opt["licence"], opt["url"]
         )
-        chatbot = Chatbot.load(draft / zoo.MODEL, no_cuda=True)
+        base = {"lm": opt["override"].get("lm", old["settings"]["lm"])} if "base" in old else {}
+        chatbot = Chatbot.load(draft / zoo.MODEL, no_cuda=True, **base)
         torch.manual_seed(0)
         entry = replace(entry, samples=[[post, chatbot.reply(post).text] for post in posts])
         facts |= {"command": training_command(saved), "progress": old.get("progress")}
-        facts |= {"figures": _figures(opt, draft), "inference": chatbot.agent.opt["inference"]}
+        facts |= {
+            "figures": _figures(opt, draft, base),
+            "inference": chatbot.agent.opt["inference"],
+        }
         (draft / zoo.CARD).write_text("\n".join(card_lines(entry, opt, facts)) + "\n", "utf-8")
         entry = replace(entry, files=_listing(draft))
         if (entry.url or "").endswith(".zip"):
@@ -131,11 +144,8 @@ def _write_model(agent: Any, old: Checkpoint, opt: Any, folder: Path) -> dict[st
         cause = f"{len(private):,} of its words look like e-mail addresses, phone numbers or ids"
         advice = "pass --private-words drop or --private-words keep"
         raise InputError(f"{cause}, such as {', '.join(private[:5])}; {advice}", opt["model_file"])
-    listed = (
-        {tuple(tokenize(line)) for line in _lines(opt["drop_words"])}
-        if opt["drop_words"]
-        else set()
-    )
+    lines = _lines(opt["drop_words"]) if opt["drop_words"] else []
+    listed = {tuple(tokenize(line)) for line in lines}
     unwanted: Unwanted = partial(
         _is_unwanted, listed, set(private * (opt["private_words"] == "drop"))
     )
@@ -145,7 +155,11 @@ def _write_model(agent: Any, old: Checkpoint, opt: Any, folder: Path) -> dict[st
         write_names(folder / "model.bank.tsv", new["bank"])
     else:
         kept = copy_graph(graph, unwanted, folder) if graph and own_graph else graph
-        new = prune_graph_model(old, agent.MODEL, kept, unwanted)
+        if "base" in old:
+            new = prune_concept_lm(old, kept, unwanted, lines)
+            settings["lm"] = "" if is_folder(settings["lm"]) else settings["lm"]
+        else:
+            new = prune_graph_model(old, agent.MODEL, kept, unwanted)
         settings["kg"] = GRAPH if own_graph else settings["kg"]
     new["settings"] = {
         key: settings[key] for key in ("preset", *agent.ARCHITECTURE, *agent.SETTINGS)
@@ -156,7 +170,7 @@ def _write_model(agent: Any, old: Checkpoint, opt: Any, folder: Path) -> dict[st
     return {"dropped": len(dropped), "private": len(set(private) - dropped)}
 
 
-def _figures(opt: Any, folder: Path) -> dict[str, float]:
+def _figures(opt: Any, folder: Path, base: Mapping[str, str]) -> dict[str, float]:
     from parlai.scripts.eval_model import eval_model, setup_args
 
     if not opt["override"].get("task"):
@@ -165,6 +179,7 @@ def _figures(opt: Any, folder: Path) -> dict[str, float]:
     evaluation = setup_args().parse_args([*flags, "-ne", str(opt["num_examples"])])
     of_model = ("model_file", "dict_file", "kg")
     given = {k: v for k, v in opt["override"].items() if k in evaluation and k not in of_model}
+    given |= base
     evaluation.update(given, override=evaluation["override"] | given)
     return {name: float(value) for name, value in eval_model(evaluation).items()}
 

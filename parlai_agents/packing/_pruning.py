@@ -48,17 +48,31 @@ def copy_graph(graph: Graph, unwanted: Unwanted, folder: Path) -> Graph:
     return Graph(folder / GRAPH)
 
 
+def _barring(inventory: Inventory, graph: Graph | None, unwanted: Unwanted) -> Inventory:
+    """A published graph cannot be edited, so its unwanted concepts get a prior that bars them."""
+    if not graph:
+        return inventory
+    prior, rows, _ = inventory.match(graph)
+    barred = np.array(list(map(unwanted, graph.concepts)))
+    rows = np.unique(np.append(0, rows * ~barred), return_inverse=True)[1][1:]
+    prior = np.where(barred, np.float32("-inf"), prior)
+    return Inventory(graph.fingerprint, graph.concepts, prior, rows, inventory.relations)
+
+
+def prune_concept_lm(
+    old: Checkpoint, graph: Graph | None, unwanted: Unwanted, listed: list[str]
+) -> Checkpoint:
+    """Its base can spell anything, so the listed words are kept in order to be blocked."""
+    inventory = _barring(Inventory.from_saved(old["inventory"]), graph, unwanted)
+    new = {"inventory": inventory.to_saved(), "dropped": sorted({*old["dropped"], *listed})}
+    return new | {key: old[key] for key in ("words", "base", "model")}
+
+
 def prune_graph_model(
     old: Checkpoint, kind: type[Trunk], graph: Graph | None, unwanted: Unwanted
 ) -> Checkpoint:
-    """A published graph cannot be edited, so its unwanted concepts get a prior that bars them."""
-    words, inventory = _words(old, unwanted), Inventory.from_saved(old["inventory"])
-    if graph:
-        prior, rows, _ = inventory.match(graph)
-        barred = np.array(list(map(unwanted, graph.concepts)))
-        rows = np.unique(np.append(0, rows * ~barred), return_inverse=True)[1][1:]
-        prior = np.where(barred, np.float32("-inf"), prior)
-        inventory = Inventory(graph.fingerprint, graph.concepts, prior, rows, inventory.relations)
+    words = _words(old, unwanted)
+    inventory = _barring(Inventory.from_saved(old["inventory"]), graph, unwanted)
     names = Names(list(words), inventory.row_names, inventory.relations)
 
     def weights(kind: type[Trunk], stage: Checkpoint) -> Checkpoint:

@@ -21,7 +21,7 @@ _BASELINES = (
     "vhred",
     "mrrnn",
 )
-AGENTS = ("conceptflow", "mask_focus", *(f"baselines/{name}" for name in _BASELINES))
+AGENTS = ("conceptflow", "mask_focus", "concept_lm", *(f"baselines/{name}" for name in _BASELINES))
 
 
 def guard(opt_class: Any) -> None:

@@ -2,6 +2,7 @@
 import { draw, heardConcepts } from "./picture.js";
 
 const [turns, input, send] = ["turns", "text", "send"].map((id) => document.getElementById(id));
+const steering = [...document.querySelectorAll("#steering input")];
 let socket;
 let asked; // the message that awaits its reply
 
@@ -55,7 +56,7 @@ function finish() {
 
 function say(text) {
   send.disabled = true;
-  const frame = JSON.stringify({ text });
+  const frame = JSON.stringify({ text, ...Object.fromEntries(steering.map((i) => [i.id, i.value])) });
   if (socket?.readyState === WebSocket.OPEN) return socket.send(frame);
   const address = new URL(`websocket${location.search}`, location.href);
   socket = new WebSocket(address.href.replace(/^http/, "ws"));

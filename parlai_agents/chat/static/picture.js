@@ -9,13 +9,16 @@ function namesAlong({ concept, path }) {
   return names;
 }
 
+const isReached = ({ source }) => source !== "favoured";
+
 export function heardConcepts(frame) {
-  return frame.context_concepts ?? frame.concepts.map((concept) => namesAlong(concept)[0]);
+  return frame.context_concepts ?? frame.concepts.filter(isReached).map((concept) => namesAlong(concept)[0]);
 }
 
 function paths(frame) {
   const columns = [new Map(), new Map(), new Map()], edges = new Map();
   frame.concepts.forEach((concept, number) => {
+    if (!isReached(concept)) return;
     const names = namesAlong(concept), shares = frame.attention?.[number] ?? [];
     names.forEach((name, hop) => {
       const { said, share = 0 } = columns[hop].get(name) ?? {};
