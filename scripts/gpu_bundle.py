@@ -30,7 +30,10 @@ SAMPLE_SIZES = {"train": 50_000, "test": 2_000}
 
 def gather_wheels(folder: Path) -> None:
     pip = [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "wheel", "--no-deps", "-w", str(folder), *BUILT], check=True)
+    without_zoo = ["--config-settings", "wheel.exclude=zoo/models/**"]
+    subprocess.run(
+        [*pip, "wheel", "--no-deps", *without_zoo, "-w", str(folder), *BUILT], check=True
+    )
     wanted = ["--only-binary", ":all:", "--python-version", PYTHON, *DOWNLOADED]
     subprocess.run([*pip, "download", "-d", str(folder), *wanted], check=True)
 

@@ -235,6 +235,35 @@ def test_the_command_with_parlais_terminal_client_and_ours(toy_model):
     assert (process.returncode, gone.returncode) == (0, 1) and "refused" in gone.stderr
 
 
+def test_requests_steer_a_concept_lm_and_no_other_model(lm_model, toy_model):
+    def ask(server, **steering):
+        return requests.post(
+            f"{server.url}chat", json={"text": f"what colour is {THING} ?", **steering}
+        )
+
+    with serving(Chatbot.load(lm_model).agent) as server:
+        assert COLOUR in ask(server).json()["text"]
+        assert COLOUR not in ask(server, avoid=[COLOUR]).json()["text"]
+        assert ask(server, favour=[1]).status_code == 400
+    with serving(Chatbot.load(toy_model).agent) as server:
+        assert "only concept_lm" in ask(server, favour=["hat"]).text
+        assert 'id="favour"' not in requests.get(server.url).text
+
+
+@pytest.mark.slow
+def test_the_page_steers(lm_model, browser):
+    with serving(Chatbot.load(lm_model).agent) as server, browser.new_page() as page:
+        page.goto(server.url)
+        page.fill("#favour", "rather odd hat")
+        page.fill("#avoid", f"think, {COLOUR}")
+        page.fill("#text", f"what colour is {THING} ?")
+        page.keyboard.press("Enter")
+        assert "rather odd hat" in map(str.lower, [page.inner_text(".model mark:has-text('hat')")])
+        assert {"think", COLOUR}.isdisjoint(page.inner_text(".model").split())
+        if folder := os.environ.get("SCREENSHOTS"):
+            page.screenshot(path=f"{folder}/chat-steering.png")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("width", [1200, 360])
 @pytest.mark.parametrize(

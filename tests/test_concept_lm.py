@@ -231,3 +231,20 @@ def test_a_packed_model_has_no_path_and_never_writes_a_dropped_word(lm_model, to
     chatbot = Chatbot.load(tmp_path / "out/model", lm=base)
     assert MOODS[-3] in chatbot.reply(POSTS[2]).text
     assert {"think", COLOURS[-2]}.isdisjoint(chatbot.reply(POSTS[0]).text.split())
+
+
+@pytest.mark.slow
+def test_distilgpt2_spells_a_new_graphs_names(toy, tmp_path):
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download("distilbert/distilgpt2", "config.json")
+    except Exception as error:
+        pytest.skip(f"the hub is out of reach: {type(error).__name__}")
+    graph = write_triples(tmp_path / "shop.tsv", [("kettle", "Needs", "Zirvex descaling tablet")])
+    train(*LM, *QUICK, *toy.task, "--kg", graph, "-tstep", 1, "-bs", 2, "-mf", tmp_path / "model")
+    chatbot = Chatbot.load(tmp_path / "model", graph_strength=1000.0, label_truncate=32)
+    reply = chatbot.reply("My kettle is chalky. What should I buy?")
+    assert " Zirvex descaling tablet" in f" {reply.text}"
+    assert [["kettle", "Needs", "Zirvex descaling tablet"]] in [c["path"] for c in reply.concepts]
+    assert (tmp_path / "model").stat().st_size < 6_000_000

@@ -92,9 +92,8 @@ class Speller:
             row[near:][: len(subgraph.two_hop)] = own[subgraph.num_central :]
             if favour := [name for name in favour if not holds_any(name, avoid)]:
                 row[near + far :][: len(favour)] = spell(self._subwords, favour)
-        forms, tokens = (
-            int(used.max(initial=0)) + 1 for used in spellings.max((0, 1), initial=0).nonzero()
-        )
+        used = spellings.max((0, 1), initial=0).nonzero()
+        forms, tokens = (int(places.max(initial=0)) + 1 for places in used)
         arrays = (self._table[concepts, 0, :tokens], self._prior[concepts])
         offered = torch.from_numpy(spellings[:, :, :forms, :tokens].copy())
         names, priors = map(torch.from_numpy, arrays)
