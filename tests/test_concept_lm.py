@@ -165,6 +165,14 @@ def test_it_learns_to_copy_names_that_it_never_saw(lm_model, toy):
     assert concept["copied"] > 0.5
 
 
+def test_tokenised_text_is_read_as_typed(lm_model):
+    agent = load(lm_model, lm_detokenize=True)
+    prompt = observe(agent, ["Do n't , OK ?"])["text_vec"].tolist()
+    assert agent.dict.subwords.text(prompt).endswith("A: don't, ok?\nB:")
+    tokens = agent.dict.split("it's, so")
+    assert [agent.dict.join(tokens, chat) for chat in (True, False)] == ["it's, so", "it 's , so"]
+
+
 def test_another_graph_needs_no_training(lm_model, tmp_path):
     triples = [("Acme Kettle", "has colour", "deep sea blue"), ("toaster", "HasColour", "zirûx 9")]
     chatbot = Chatbot.load(

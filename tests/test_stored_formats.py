@@ -62,6 +62,14 @@ def test_catalogue_version_1_with_a_packed_checkpoint(monkeypatch):
     assert (reply["text"], len(reply["concepts"][0]["path"])) == ("try jazz", 2)
 
 
+def test_concept_lm_version_1_with_lora():
+    folder = FIXTURES / "concept_lm_v1"
+    agent = load(folder / "packed/model", lm=str(folder / "base"))
+    (reply,) = replies(agent, ["my guitar"], eval_labels=["try jazz"])
+    assert (reply["text"], len(reply["concepts"][0]["path"])) == ("try jazz", 2)
+    assert reply["metrics"]["loss"].value() == pytest.approx(1.4003, rel=1e-3)
+
+
 def test_bank_version_1():
     assert read_bank(FIXTURES / "mask_focus_v1/model.bank.tsv") == ["grub", "my", "broke"]
 

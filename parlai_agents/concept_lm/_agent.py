@@ -10,7 +10,7 @@ import torch
 from parlai.core.torch_generator_agent import PPLMetric
 from parlai.utils import logging
 
-from concept_io import InputError
+from concept_io import InputError, tokenize
 from kg import Retriever, Subgraph
 
 from ..chat._steering import concept_names
@@ -51,7 +51,9 @@ class BaseDictionary(Dictionary):
         return [self.ind2tok[token] for token in self.subwords.spaced([text.strip()])[0]]
 
     def join(self, tokens: Iterable[str], chatting: bool) -> str:  # type: ignore[override]
-        return self.subwords.text(map(self.word_id, tokens))
+        """Evaluation on a tokenised corpus gets its tokens back, as the references have them."""
+        text = self.subwords.text(map(self.word_id, tokens))
+        return " ".join(tokenize(text)) if self.subwords.detokenized and not chatting else text
 
 
 @dataclass(frozen=True)

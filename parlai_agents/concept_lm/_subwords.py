@@ -19,7 +19,7 @@ class Subwords:
     """:param detokenized: read all text in lower case, with its tokens joined as people type."""
 
     def __init__(self, tokenizer: Any, *, templated: bool, detokenized: bool) -> None:
-        self.tokenizer, self.templated, self._detokenized = tokenizer, templated, detokenized
+        self.tokenizer, self.templated, self.detokenized = tokenizer, templated, detokenized
         self.size = SPECIAL + len(tokenizer)
         reserved = {*tokenizer.all_special_tokens, *filter(_is_markup, tokenizer.get_added_vocab())}
         self._reserved = re.compile("|".join(map(re.escape, sorted(reserved))) or "(?!)")
@@ -97,7 +97,7 @@ class Subwords:
         return str(render(messages, tokenize=False, add_generation_prompt=True))
 
     def _clean(self, text: str) -> str:
-        text = detokenize(tokenize(text)) if self._detokenized else text
+        text = detokenize(tokenize(text)) if self.detokenized else text
         return self._harmless(text.strip() if self.templated else " ".join(text.split()))
 
     def _harmless(self, text: str) -> str:
