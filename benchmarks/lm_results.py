@@ -33,10 +33,8 @@ POSTS = ("My {} stopped working. What should I check?", "What should I buy for m
 def evaluated(args: argparse.Namespace, arm: str, split: str, strength: float) -> Path:
     """The world log of a seeded part of a split. Its report lies beside it."""
     size = args.examples if split == "test" else args.examples // 4
-    part, log = (
-        args.out / f"{split}-{size}.jsonl",
-        args.out / arm / f"{split}-{size}-{strength}.jsonl",
-    )
+    part = Path(args.out, f"{split}-{size}.jsonl")
+    log = Path(args.out, arm, f"{split}-{size}-{strength}.jsonl")
     if not part.exists():
         whole = pairs(args, split)
         drawn = random.Random(args.seed).sample(whole, min(size, len(whole)))
@@ -122,16 +120,7 @@ def main() -> None:
             args.out / arm / "model",
             *("-m", "concept_lm", "--lm-tuning", "lora", "--lm-detokenize", "true"),
             *("--kg", graphs[arm], *task_flags(args), "--seed", args.seed),
-            *(
-                "--max-train-steps",
-                args.steps,
-                "--lr-scheduler",
-                "linear",
-                "-veps",
-                -1,
-                "-vstep",
-                -1,
-            ),
+            *("-tstep", args.steps, "--lr-scheduler", "linear", "-veps", -1, "-vstep", -1),
             *("--skip-generation", "true", "-vme", 16, "--short-final-eval", "true", *train_flags),
         )
     if not args.only:

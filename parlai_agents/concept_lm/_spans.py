@@ -41,7 +41,7 @@ class Matches(NamedTuple):
         ends = (times[:, None] + self.run).masked_fill(~self.whole, real.shape[1])
         first = ends.new_full((len(real), ends.shape[1]), real.shape[1])
         first.scatter_reduce_(0, rows[:, None].expand_as(ends), ends, "amin")
-        return first[rows].le(times[:, None])
+        return torch.le(first[rows], times[:, None])
 
 
 def score(words: Tensor, copies: Tensor, matches: Matches, real: Tensor) -> Tensor:
