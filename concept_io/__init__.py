@@ -15,8 +15,9 @@ from ._conversations import (
 )
 from ._downloads import Download, archive_members, damage_named, fetch, sha256_of, unpack
 from ._errors import InputError, StrPath, Unavailable, excerpt
-from ._files import data_suffix, read_lines
+from ._files import data_suffix, read_lines, read_text
 from ._flags import TOKEN, add_server_flags, amount, at_least, share
+from ._limits import check_messages
 from ._messages import Dialogue, from_messages, group_messages
 from ._progress import progress
 from ._records import holds_json, read_json, read_records

@@ -1,10 +1,13 @@
 """Writes that happen whole or not at all, and the cache that is built from them."""
 
+import glob
 import os
+import platform
 import shutil
 import uuid
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ._errors import InputError, StrPath
@@ -12,17 +15,34 @@ from ._errors import InputError, StrPath
 
 @contextmanager
 def _draft(path: Path) -> Iterator[Path]:
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    """A name beside `path`. It tells the machine and the process, in case that is killed."""
+    stem = f".{path.name}.{zlib.crc32(platform.node().encode()):08x}"
+    draft = path.with_name(f"{stem}.{os.getpid()}.{uuid.uuid4().hex[:8]}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        for other in path.parent.glob(f"{glob.escape(stem)}.*.*.partial"):
+            if _has_ended(other.name.split(".")[-3]):
+                _remove(other)
         yield draft
     except OSError as error:
         raise InputError(f"cannot be written: {error.strerror or error}", path) from None
     finally:
-        if draft.is_dir():
-            shutil.rmtree(draft, ignore_errors=True)
-        elif draft.exists():
-            draft.unlink()
+        _remove(draft)
+
+
+def _has_ended(process: str) -> bool:
+    if os.name == "posix" and process.isdecimal():  # elsewhere, signal 0 is no mere question
+        try:
+            os.kill(int(process), 0)
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+    return False
+
+
+def _remove(draft: Path) -> None:
+    shutil.rmtree(draft, ignore_errors=True)
+    with suppress(OSError):
+        draft.unlink()
 
 
 @contextmanager
@@ -50,11 +70,15 @@ def atomic_folder(path: StrPath, marker: str | None = None) -> Iterator[Path]:
     with _draft(path) as draft, _draft(path) as previous:
         draft.mkdir()
         yield draft
-        if path.exists():
-            if foreign := sorted(set(os.listdir(path)) - set(os.listdir(draft))):
-                raise InputError(f"replacing the folder would lose {foreign[0]}; move it", path)
-            path.rename(previous)
-        draft.rename(path)
+        if path.exists() and (foreign := sorted(set(os.listdir(path)) - set(os.listdir(draft)))):
+            raise InputError(f"replacing the folder would lose {foreign[0]}; move it", path)
+        try:
+            if path.exists():
+                path.rename(previous)
+            draft.rename(path)
+        finally:
+            if previous.exists() and not path.exists():
+                previous.rename(path)
 
 
 def cache_folder() -> Path:

@@ -5,12 +5,13 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from ._errors import InputError, StrPath, excerpt
 from ._files import data_suffix
+from ._limits import check_messages
 from ._messages import Dialogue, group_messages, message_layouts
 from ._progress import progress
 from ._records import holds_json, read_records
@@ -148,7 +149,7 @@ def _dialogue(record: Any, roles: bool) -> Dialogue:
     if isinstance(record, list):
         return _turns(record, roles)
     if not isinstance(record, dict):
-        raise InputError(f"expected an object or a list, found {excerpt(json.dumps(record))}")
+        raise InputError(f"expected an object or a list, found {_shown(record)}")
     if not (pair := _fields(record, "record")):
         raise InputError(f"expected post and response, or messages; found {', '.join(record)}")
     if "messages" in pair:
@@ -156,6 +157,11 @@ def _dialogue(record: Any, roles: bool) -> Dialogue:
     turns = (_text(pair["post"]), _text(pair["response"]))
     published = isinstance(pair["post"], list) or ("trg" in record and "".join(turns).islower())
     return Dialogue(turns, published=published)
+
+
+def _shown(value: Any) -> str:
+    """The start of its JSON, however deep or large it is."""
+    return excerpt("".join(islice(json.JSONEncoder().iterencode(value), 81)))
 
 
 def _fields(record: Mapping[str, Any], kind: str) -> dict[str, Any]:
@@ -178,7 +184,7 @@ def _text(value: Any) -> str:
     if value is None or type(value) in (str, int, float):
         # JSON can spell half a character, which could not be written out again.
         return "" if value is None else str(value).strip().encode(errors="replace").decode()
-    raise InputError(f"expected text, found {excerpt(json.dumps(value))}")
+    raise InputError(f"expected text, found {_shown(value)}")
 
 
 def _turns(messages: Any, roles: bool) -> Dialogue:
@@ -189,7 +195,8 @@ def _turns(messages: Any, roles: bool) -> Dialogue:
         except (ValueError, RecursionError):
             raise InputError(f"messages must be a JSON list, not {excerpt(messages)}") from None
     if not isinstance(messages, list):
-        raise InputError(f"messages must be a list, not {excerpt(json.dumps(messages))}")
+        raise InputError(f"messages must be a list, not {_shown(messages)}")
+    check_messages(len(messages))
     turns: list[list[str]] = []
     speakers: list[str | None] = []
     for message in messages:

@@ -14,6 +14,7 @@ from typing import IO
 
 from ._atomic import cache_folder
 from ._errors import InputError
+from ._limits import check_expansion
 from ._progress import progress
 
 _CHUNK, _ATTEMPTS = 100_000, 5
@@ -132,8 +133,11 @@ def unpack(archive: Path, folder: Path, wanted: Callable[[str], bool]) -> None:
 
 def archive_members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
     """The path and content of each file in a tar or zip archive."""
+    packed, unpacked = archive.stat().st_size, 0
     with damage_named(archive):
-        yield from progress(_members(archive), f"Unpacking {archive.name}", "files")
+        for name, size, member in progress(_members(archive), f"Unpacking {archive.name}", "files"):
+            check_expansion(unpacked := unpacked + size, packed, archive)
+            yield name, member
 
 
 @contextmanager
@@ -145,13 +149,14 @@ def damage_named(archive: Path) -> Iterator[None]:
         raise InputError("not a whole tar or zip archive; delete it and retry", archive) from None
 
 
-def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
+def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
     if zipfile.is_zipfile(archive):
         with zipfile.ZipFile(archive) as zipped:
-            yield from ((i.filename, zipped.open(i)) for i in zipped.infolist() if not i.is_dir())
+            files = (info for info in zipped.infolist() if not info.is_dir())
+            yield from ((info.filename, info.file_size, zipped.open(info)) for info in files)
     else:
         with tarfile.open(archive) as tar:
             while info := tar.next():
                 tar.members.clear()  # type: ignore[attr-defined]  # there may be millions
                 if info.isfile() and (member := tar.extractfile(info)):
-                    yield info.name, member
+                    yield info.name, info.size, member

@@ -4,9 +4,10 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice
 
 from ._errors import InputError, StrPath
+from ._limits import MAX_MESSAGES, check_messages
 from ._tables import Columns, column_key
 from ._times import Clock
 
@@ -76,7 +77,8 @@ def group_messages(
             store.executemany("INSERT INTO log VALUES (?, ?, ?, ?, ?, ?)", checked())
             ordered = store.execute("SELECT * FROM log ORDER BY name, line")
             for name, group in groupby(ordered, lambda row: row[0]):
-                found = list(group)
+                found = list(islice(group, MAX_MESSAGES + 1))
+                check_messages(len(found), path, found[0][1])
                 if all(row[4] is not None for row in found):
                     found = [found[i] for i in clock.order([row[4:] for row in found], found[0][1])]
                 yield from_messages((row[2:4] for row in found), name)

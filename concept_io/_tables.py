@@ -12,13 +12,15 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from ._errors import InputError, StrPath, excerpt
-from ._files import MAX_LINE, read_lines
+from ._files import read_lines
+from ._limits import MAX_RECORD, check_length
 
 Columns = Mapping[str, Collection[str]]
 _Lines = Sequence[tuple[int, str]]
 
 _SEPARATORS = "\t,;|"
 _SAMPLE_LINES = 50
+_MOST_LINES = 10_000  # that are searched for them, empty ones included
 _LONGEST_HEADER = 100_000  # characters
 
 
@@ -53,17 +55,18 @@ def read_table(
         a row may lack its last cells.
     :param others: also yield the remaining columns, under their headers.
     """
-    csv.field_size_limit(MAX_LINE)
+    csv.field_size_limit(MAX_RECORD)
     lines = read_lines(path)
     if comments:  # a spreadsheet quotes those that hold its separator
         lines = ((n, "\n" if line.lstrip('" ').startswith("#") else line) for n, line in lines)
     sample: list[tuple[int, str]] = []
     filled = 0
-    while filled < _SAMPLE_LINES and (entry := next(lines, None)):
+    while filled < _SAMPLE_LINES and len(sample) < _MOST_LINES and (entry := next(lines, None)):
         sample.append(entry)
         filled += bool(entry[1].strip(_SEPARATORS + " \n"))
     if not filled:
-        raise InputError("the file is empty", path)
+        empty = f"its first {_MOST_LINES:,} lines are" if next(lines, None) else "the file is"
+        raise InputError(f"{empty} empty", path)
     shape = _find_header(path, sample, layouts, optional or {})
     if shape is None and headless:
         shape = _find_headless(path, sample, layouts[0])
@@ -171,24 +174,26 @@ def _shown(column: tuple[str, Collection[str]]) -> str:
 def _rows(
     path: StrPath, lines: Iterable[tuple[int, str]], shape: _Shape
 ) -> Iterator[tuple[int, list[str]]]:
-    consumed: list[tuple[int, str]] = []
+    first, size = (0, ""), 0  # the row's first line, and all its characters
 
     def feed() -> Iterator[str]:
+        nonlocal first, size
         for entry in lines:
-            consumed.append(entry)
+            first, size = first if size else entry, size + len(entry[1])
+            check_length(size, "row, which may lack a closing quotation mark,", path, first[0])
             yield entry[1]
 
     reader = csv.reader(feed(), delimiter=shape.separator, strict=True, skipinitialspace=True)
     while True:
-        consumed.clear()
+        size = 0
         try:
             cells = next(reader)
         except StopIteration:
             return
         except csv.Error as error:
             # Programs write tab-separated text without quoting, so a cell may start with a quote.
-            cells = consumed[0][1].rstrip("\n").split("\t")
-            if shape.separator != "\t" or len(consumed) > 1 or len(cells) != shape.width:
+            cells = first[1].rstrip("\n").split("\t")
+            if shape.separator != "\t" or size > len(first[1]) or len(cells) != shape.width:
                 cause = f"a quotation mark is misplaced or never closed ({error})"
-                raise InputError(cause, path, consumed[0][0]) from None
-        yield consumed[0][0], cells
+                raise InputError(cause, path, first[0]) from None
+        yield first[0], cells

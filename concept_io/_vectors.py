@@ -1,19 +1,28 @@
-"""Word vectors in the text format of GloVe, word2vec and fastText."""
+"""Word vectors in the text format of GloVe, word2vec and fastText, or saved as a table."""
 
-from collections.abc import Collection, Sequence
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain, islice, takewhile
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import InputError, StrPath, excerpt
 from ._files import read_lines
+from ._limits import MAX_RECORD
 from ._progress import progress
+
+_SEPARATORS = " ;,"  # the space stands for tabs too
+_SAMPLE_LINES = 50
+_NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 
 
 def parse_vector(fields: Sequence[str], path: StrPath, line: int) -> NDArray[np.float32]:
     """Turn the fields of one line into finite numbers."""
     try:
-        vector = np.array(fields, dtype=np.float64)
+        vector = np.array([field.replace(",", ".") for field in fields], dtype=np.float64)
     except ValueError as error:
         raise InputError(f"expected numbers such as -0.25: {error}", path, line) from None
     if not (np.abs(vector) < 1e30).all():
@@ -25,20 +34,24 @@ def read_vectors(path: StrPath, words: Collection[str]) -> dict[str, NDArray[np.
     """The vectors of the lower-case `words`; a cased spelling stands in for a missing one."""
     vectors: dict[str, NDArray[np.float32]] = {}
     exact: set[str] = set()
-    width = seen = 0
-    promised = None
-    for number, line in progress(read_lines(path), "Reading vectors", "words"):
-        fields = line.rstrip(" \t\n").replace("\t", " ").split(" ")
-        if not line.strip():
-            continue
-        if not width:
-            if len(fields) == 2 and all(field.isdecimal() for field in fields):
-                promised, width = int(fields[0]), int(fields[1])
-                continue
-            width = len(parse_vector(fields[1:], path, number))
+    csv.field_size_limit(MAX_RECORD)
+    lines = (entry for entry in read_lines(path) if entry[1].strip(_SEPARATORS + "\t\n"))
+    sample = list(islice(lines, _SAMPLE_LINES))
+    separator, width = _shape(line for _, line in sample)
+    start, promised, seen = 0, None, 0
+    for _, line in sample:
+        fields = _split(line, separator)
+        if not start and len(fields) == 2 and all(map(str.isdecimal, fields)):
+            promised, width = int(fields[0]), int(fields[1])
+        elif not _is_heading(fields, width):
+            break
+        start += 1
+    for number, line in progress(chain(sample[start:], lines), "Reading vectors", "words"):
+        fields = _split(line, separator)
         # A few of GloVe's words hold spaces, but none of them ends in a number.
         surplus = len(fields) - 1 - width
-        if not width or surplus < 0 or (surplus and _is_decimal(fields[surplus])):
+        last = fields[max(surplus, 0)]
+        if not width or surplus < 0 or (surplus and _is_number(last) and not last.isalpha()):
             cause = f"expected a word and {width or 'some'} numbers, found {len(fields) - 1}"
             raise InputError(f"{cause}: {excerpt(line)}", path, number)
         seen += 1
@@ -55,5 +68,35 @@ def read_vectors(path: StrPath, words: Collection[str]) -> dict[str, NDArray[np.
     return vectors
 
 
-def _is_decimal(field: str) -> bool:
-    return field.lstrip("-").replace(".", "", 1).isdecimal()
+def _split(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        return line.rstrip(" \t\n").replace("\t", " ").split(" ")
+    cells = next(csv.reader([line.rstrip(separator + " \n")], delimiter=separator))
+    return [cell.strip() for cell in cells]
+
+
+def _shape(sample: Iterable[str]) -> tuple[str, int]:
+    """The separator, and the width that most lines have with it."""
+    shapes = Counter(
+        (separator, width)
+        for line in sample
+        for separator in _SEPARATORS
+        if (width := _width(_split(line, separator)))
+    )
+    return max(shapes, key=lambda shape: (shapes[shape], shape[1] > 1), default=(" ", 0))
+
+
+def _width(fields: Sequence[str]) -> int:
+    return sum(1 for _ in takewhile(_is_number, fields[:0:-1]))
+
+
+def _is_heading(fields: Sequence[str], width: int) -> bool:
+    """A title, which may end in a year, or the columns' names or numbers."""
+    numbered = any(fields[1:] == list(map(str, range(n, n + len(fields) - 1))) for n in (0, 1))
+    numbered &= fields[0].lower() in ("", "word", "token", "term")
+    found = _width(fields)
+    return bool(width) and (not found or (width > 2 and (found == 1 or numbered)))
+
+
+def _is_number(field: str) -> bool:
+    return _NUMBER.fullmatch(field) is not None

@@ -9,6 +9,7 @@ from concept_io import (
     Dialogue,
     InputError,
     archive_members,
+    check_messages,
     column_key,
     damage_named,
     data_suffix,
@@ -130,6 +131,7 @@ def _log(path: Path, lines: Iterable[tuple[int, str]]) -> Named:
                 cause = "expected time, sender, recipient and text, separated by tabs"
                 raise InputError(f"{cause}; found {excerpt(line)}", path, number)
             messages.append((cells[1], cells[3]))
+            check_messages(len(messages), path, number)
     return _whole(from_messages(messages, f"{path.parent.name}/{path.name}"))
 
 

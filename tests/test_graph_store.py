@@ -101,6 +101,14 @@ def test_weights_filter_a_table(tmp_path):
     assert triples_of(build_graph(path, tmp_path / "out", min_weight=1)) == [("b", "R", "c")]
 
 
+def test_weights_may_have_decimal_commas(tmp_path):
+    (path := tmp_path / "g.csv").write_text("head;relation;tail;weight\na;R;b;0,500\nb;R;c;1,25\n")
+    assert triples_of(build_graph(path, tmp_path / "out", min_weight=1)) == [("b", "R", "c")]
+    path.write_text("head;relation;tail;weight\na;R;b;1,250\n")
+    with pytest.raises(InputError, match=r":2: the comma in the weight '1,250' may mark"):
+        build_graph(path, tmp_path / "out", min_weight=1)
+
+
 def test_conceptnet_assertions_are_filtered_by_language_and_weight(tmp_path):
     rows = [
         ("IsA", "/c/en/ice_cream/n/wn/food", "/c/en/dessert", 2.0),

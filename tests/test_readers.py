@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import zipfile
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -104,24 +105,43 @@ def test_bad_tables_name_file_line_and_cause(tmp_path, name, content, message):
         table(tmp_path / name)
 
 
-def test_an_endless_line_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(_files, "MAX_LINE", 20)
-    (path := tmp_path / "t.csv").write_text("post,response\n" + "x" * 21)
-    with pytest.raises(InputError, match=":2: the line has over 20 characters"):
-        table(path)
-
-
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
         ('{"a": 1}\n\n{"a": 2}', [(1, {"a": 1}), (3, {"a": 2})]),
         ('\n[\n {"a": 1},\n\n {"a":\n2} , 3]', [(3, {"a": 1}), (5, {"a": 2}), (6, 3)]),
         ('["a", "b"]\n["c"]\n', [(1, ["a", "b"]), (2, ["c"])]),
+        ('{\n "a": 1\n}\n{\n "a": 2\n}\n', [(1, {"a": 1}), (4, {"a": 2})]),
     ],
 )
 def test_records_know_their_lines(tmp_path, text, expected):
     (path := tmp_path / "r.json").write_text(text)
     assert list(read_records(path)) == expected
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=30),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text(max_size=3), inner),
+    max_leaves=8,
+)
+
+
+@given(st.lists(JSON, max_size=5), st.sampled_from([None, 1]), st.integers(1, 20), st.data())
+def test_an_array_reads_as_json_does_wherever_its_chunks_end(
+    tmp_path_factory, items, indent, chunk, data
+):
+    text = json.dumps(items, indent=indent)
+    cut = data.draw(st.integers(1, len(text)))
+    path = tmp_path_factory.getbasetemp() / "array.json"
+    with mock.patch.object(_files, "_CHUNK", chunk):
+        path.write_text(text)
+        assert [item for _, item in read_records(path)] == items
+        path.write_text(broken := text[:cut] + "\1" + text[cut:])
+        with pytest.raises(json.JSONDecodeError) as expected:
+            json.loads(broken)
+        place = f":{expected.value.lineno}: invalid JSON at column {expected.value.colno}:"
+        with pytest.raises(InputError, match=place):
+            list(read_records(path))
 
 
 @pytest.mark.parametrize(
@@ -152,9 +172,23 @@ def test_vectors_prefer_the_lower_case_word(tmp_path, header):
     }
 
 
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("point", ".,")
+@pytest.mark.parametrize(
+    "top", [[], [["Vectors of 2024"], [], ["word", "x", "y", "z"]], [["word", 0, 1, 2]]]
+)
+def test_vectors_saved_from_a_spreadsheet(tmp_path, delimiter, point, top):
+    vectors = {"word": [0.5, -1.25, 2.0], ",": [1.0, 0.0, 0.25], "café": [-0.5, 3.0, 0.125]}
+    rows = [[word, *(str(n).replace(".", point) for n in row)] for word, row in vectors.items()]
+    path = tmp_path / "v.csv"
+    path.write_bytes(saved([*top, *rows, [""] * 4], delimiter, "\r\n").encode("utf-8-sig"))
+    assert {word: list(row) for word, row in read_vectors(path, vectors).items()} == vectors
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("a 1 2\nb 1 2 3\nc 1 2 3", ":1: expected a word and 3 numbers, found 2"),
         ("a 1 2\nb 1", ":2: expected a word and 2 numbers, found 1"),
         ("a 1 2\nb 1 2 3", ":2: expected a word and 2 numbers, found 3"),
         ("a 1 2\ncat 1 x", ":2: expected numbers"),

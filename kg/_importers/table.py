@@ -1,6 +1,7 @@
 """Tables with a head, a relation and a tail in each row."""
 
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -45,8 +46,11 @@ def read_triple_table(path: Path, min_weight: float) -> Iterator[Triple]:
 def _weight(row: dict[str, str], path: Path, line: int) -> float:
     if "weight" not in row:
         raise InputError("--min-weight needs a header with a weight column", path, line)
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", row["weight"]):
+        cause = f"the comma in the weight {row['weight']!r} may mark thousands or decimals"
+        raise InputError(f"{cause}; write 1234 or 1.234", path, line)
     try:
-        weight = float(row["weight"])
+        weight = float(row["weight"].replace(",", "."))
     except ValueError:
         weight = math.nan
     if math.isnan(weight):

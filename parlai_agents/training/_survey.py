@@ -20,7 +20,6 @@ from concept_io import (
     ShelfWriter,
     atomic_folder,
     cached_folder,
-    read_json,
     tokenize,
 )
 
@@ -87,7 +86,7 @@ def surveyed(
         while teachers:
             teachers.pop().shutdown()
     try:
-        examples, words, response_words, observed = read_json(folder / _COUNTS)
+        examples, words, response_words, observed = json.loads((folder / _COUNTS).read_bytes())
         yield Survey(folder, examples, Counter(words), Counter(response_words), observed)
         wait_for_all()
     finally:

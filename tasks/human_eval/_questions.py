@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from concept_io import InputError, StrPath, column_key, read_lines
+from concept_io import InputError, StrPath, column_key, read_text
 
 FILE = "questions.toml"
 VERSION = 1
@@ -56,7 +56,7 @@ def default_wording(design: str) -> str:
 
 
 def read_wording(path: StrPath) -> str:
-    return "".join(line for _, line in read_lines(path))
+    return read_text(path)
 
 
 def parse_questions(wording: str, pairwise: bool, path: StrPath) -> Questions:
