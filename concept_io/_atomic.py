@@ -1,9 +1,11 @@
 """Writes that happen whole or not at all, and the cache that is built from them."""
 
+import ctypes
 import glob
 import os
 import platform
 import shutil
+import sys
 import uuid
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,6 +13,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ._errors import InputError, StrPath
+
+_RENAME_EXCHANGE = 2
 
 
 @contextmanager
@@ -50,8 +54,7 @@ def atomic_file(path: StrPath) -> Iterator[Path]:
     """Give a path to write to, which replaces `path` if the block succeeds."""
     with _draft(Path(path).absolute()) as draft:
         yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
+        _flush(draft)
         draft.replace(path)
 
 
@@ -72,6 +75,10 @@ def atomic_folder(path: StrPath, marker: str | None = None) -> Iterator[Path]:
         yield draft
         if path.exists() and (foreign := sorted(set(os.listdir(path)) - set(os.listdir(draft)))):
             raise InputError(f"replacing the folder would lose {foreign[0]}; move it", path)
+        for file in filter(Path.is_file, draft.rglob("*")):
+            _flush(file)
+        if path.exists() and _exchange(draft, path):
+            return
         try:
             if path.exists():
                 path.rename(previous)
@@ -79,6 +86,17 @@ def atomic_folder(path: StrPath, marker: str | None = None) -> Iterator[Path]:
         finally:
             if previous.exists() and not path.exists():
                 previous.rename(path)
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as written:
+        os.fsync(written.fileno())
+
+
+def _exchange(one: Path, other: Path) -> bool:
+    """Swap two absolute paths in one step, if the system can. Python has no call for it."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    return rename is not None and not rename(0, bytes(one), 0, bytes(other), _RENAME_EXCHANGE)
 
 
 def cache_folder() -> Path:

@@ -1,6 +1,7 @@
 """The graph store: a folder of arrays that is memory-mapped, so processes share its pages."""
 
 import hashlib
+import io
 import json
 import unicodedata
 from array import array
@@ -165,7 +166,9 @@ def write_store(triples: Iterable[Triple], folder: Path, source: StrPath) -> Non
         "edges": (order % len(table)).astype("<i4"),
     }
     for name, values in arrays.items():
-        np.save(folder / f"{name}.npy", values)
+        # Given a real file, NumPy overlooks a disk that fills up during the last block.
+        np.save(content := io.BytesIO(), values)
+        (folder / f"{name}.npy").write_bytes(content.getbuffer())
     names = "".join(f"{name}\n" for name in concepts).encode(errors="replace")
     (folder / _NAMES).write_bytes(names)
     content = names + json.dumps(relations).encode() + arrays["triples"].tobytes()
