@@ -119,6 +119,7 @@ DisplayData.main(task="concept_demo")
             for name in (
                 "baselines",
                 "chat",
+                "concept_lm",
                 "conceptflow",
                 "core",
                 "mask_focus",

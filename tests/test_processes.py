@@ -39,6 +39,7 @@ def flags(toy, tmp_path):
 
 @pytest.mark.parametrize("launcher", [SPAWN, TORCHRUN], ids=["multiprocessing_train", "torchrun"])
 def test_two_processes_equal_one_with_the_doubled_batch(launcher, flags, tmp_path):
+    """Pitfall 24, on the CPU."""
     train(*flags, "-mf", tmp_path / "one", "-bs", 6, "-tstep", 5)
     for steps in (3, 5):  # the second run resumes
         result = run(*launcher, *flags, "-mf", tmp_path / "two", "-bs", 3, "-tstep", steps)
@@ -70,6 +71,7 @@ def test_bad_input_in_one_process_is_one_message(flags, tmp_path):
     ids=str,
 )
 def test_unsupported_combinations_fail_before_any_process_starts(flags, tmp_path, more, message):
+    """Pitfall 25."""
     from parlai.scripts.multiprocessing_train import MultiProcessTrain
 
     with pytest.raises(InputError, match=message):

@@ -5,6 +5,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -81,6 +82,8 @@ def _checked_agent(opt: Any) -> type[StagedAgent] | None:
         raise InputError(f"training {agent.NAME} needs --model-file (-mf), to save it in")
     if opt["lr_scheduler"] in ("linear", "cosine") and opt["max_train_steps"] <= 0:
         raise InputError(f"--lr-scheduler {opt['lr_scheduler']} needs --max-train-steps")
+    if opt.get("tensorboard_log") and not find_spec("tensorboardX"):
+        raise InputError("--tensorboard-log needs a library: pip install tensorboardX")
     opt.setdefault("override", {})
     opt["model"] = get_model_name(opt)
     return agent
