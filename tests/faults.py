@@ -46,6 +46,12 @@ def start(command, folder, kill_at=None, delay=0.0, room=None):
     return wait
 
 
+def finish(command, folder):
+    result = start(command, folder)()
+    assert result.returncode == 0, f"{command}\n{result.stderr}"
+    return result
+
+
 def _child(command, folder, errors, writes, kill_at, delay, room):
     def kill():
         os.kill(os.getpid(), signal.SIGKILL)

@@ -7,7 +7,7 @@ import signal
 from types import SimpleNamespace
 
 import pytest
-from faults import start
+from faults import finish, start
 from helpers import COLOURS, THINGS, assert_refused, load, replies, write_triples
 from studies import make_study, work
 
@@ -112,12 +112,6 @@ def job(request, tmp_path_factory):
     return SimpleNamespace(
         before=before, command=command, writes=writes, largest=largest, opens=opens
     )
-
-
-def finish(command, folder):
-    result = start(command, folder)()
-    assert result.returncode == 0, result.stderr
-    return result
 
 
 def test_after_kills_the_earlier_result_opens_and_the_command_finishes(job, tmp_path):
