@@ -3,6 +3,7 @@
 import argparse
 import hashlib
 import json
+import math
 import random
 import shlex
 import sys
@@ -66,7 +67,8 @@ def trained(
 ) -> tuple[list[Example], dict[str, Any]]:
     """Its replies to the test examples, and what training and evaluation reported."""
     folder = args.work / f"{run.key}-{_digest([run.settings, data])}"
-    model, log, report = folder / "model", folder / "test.jsonl", folder / "test.json"
+    stem = f"test-{args.first}" if args.first else "test"
+    model, log, report = folder / "model", folder / f"{stem}.jsonl", folder / f"{stem}.json"
     shared = ["-mf", model, *words(f"{run.spec['task']} {run.spec.get('both', '')}", args)]
     budget = ["-tstep", run.steps, "--lr-scheduler", "linear", "-vp", -1] * bool(run.steps)
     budget = ["-ttim", seconds, "--lr-scheduler", "none"] if seconds else budget
@@ -81,7 +83,8 @@ def trained(
         ]
         train(model, *shared[2:], *own, *budget, *quick, "--eval-batchsize", 32)
         outputs = ["--world-logs", log, "--report-filename", report, "--reply-metrics", "none"]
-        parlai(folder / "test.log", "eval_model", *shared, "-dt", "test", "-bs", 64, *outputs)
+        examples = ["-dt", "test", "-bs", 64, "-ne", args.first or -1]
+        parlai(folder / "test.log", "eval_model", *shared, *examples, *outputs)
     figures = json.loads(report.read_text())["report"]
     stages = [json.loads(path.read_text()) for path in folder.glob("*checkpoint.trainstats")]
     last = json.loads(Path(f"{model}.checkpoint.trainstats").read_text())
@@ -114,6 +117,8 @@ def complete(run: Run, args: argparse.Namespace, corpus: Corpus, seconds: float 
     shown = [name for columns in run.spec["columns"] for name in columns if name in spans]
     found["intervals"] = {name: list(map(_short, spans[name])) for name in shown}
     record = {"settings": run.settings, "data": corpus.data, "signature": scored["signature"]}
+    if len(examples) < len(corpus.examples):
+        record["tested_on"] = len(examples)
     with atomic_file(run.path(args.figures)) as draft:
         draft.write_text(json.dumps(record | found, indent=1) + "\n")
 
@@ -131,6 +136,7 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--kg", default="conceptnet")
     parser.add_argument("--preset", choices=["paper", "small", "tiny"], default="small")
     parser.add_argument("--steps", type=int, help="Of every run. 0: until validation stalls.")
+    parser.add_argument("--first", type=int, help="Test models on about this many examples only.")
     parser.add_argument("--only", nargs="*", help="Patterns such as 'reddit/*'. None runs nothing.")
     parser.add_argument("--all", action="store_true", help="Also the optional runs.")
     parser.add_argument("--runs", type=Path, default=RUNS, help="Another list of runs.")
@@ -157,7 +163,8 @@ def main(argv: list[str] | None = None) -> None:
 
     def finish(run: Run) -> dict[str, Any]:
         corpus = corpora[run.table]
-        if not run.figures(args.figures, corpus.data):
+        saved = run.figures(args.figures, corpus.data)
+        if not saved or saved.get("tested_on", math.inf) < (args.first or math.inf):
             model = runs.get(f"{run.table}/{run.spec.get('time_of')}")
             seconds = finish(model)["training"]["seconds"] if model else None
             print(f"== {run.key}", file=sys.stderr)

@@ -24,10 +24,12 @@ cover the seed.
 """
 # The paper's gain of ConceptFlow over Seq2Seq, to hold the leak's against.
 _PUBLISHED = {"bleu_4": (0.0098, 0.0246), "nist_4": (1.1069, 1.8329), "rouge_l": (0.1146, 0.1888)}
+_SIZE_DEPENDENT = ("nist_", "dist_", "ent_", "repeated_replies")
 
 
 def _cell(figures: Mapping[str, Any], name: str) -> str:
-    if (value := figures["figures"].get(name)) is None:
+    value = figures["figures"].get(name)
+    if value is None or ("tested_on" in figures and name.startswith(_SIZE_DEPENDENT)):
         return ""
     digits = 1 if value >= 10 else 2 if value >= 1 else 4 if value < 0.1 else 3
     span = ", ".join(f"{bound:.{digits}f}" for bound in figures["intervals"].get(name, ()))
@@ -54,6 +56,7 @@ def _tables(rows: Sequence[Row]) -> Iterator[str]:
         yield "|---" * (1 + len(columns) + len(timed)) + "|"
         for run, figures in done:
             name = run.name + " (**sees the response**)" * ("gold_leak" in figures["figures"])
+            name += f" (on {figures['tested_on']:,} examples)" if "tested_on" in figures else ""
             seconds = figures.get("training", {}).get("seconds_of_all_stages")
             minutes = [f"{seconds / 60:.1f}" if seconds else ""] * len(timed)
             yield _line([name, *(_cell(figures, column) for column in columns), *minutes])
@@ -64,7 +67,8 @@ def _tables(rows: Sequence[Row]) -> Iterator[str]:
 
 def _leak(rows: Sequence[Row]) -> Iterator[str]:
     done = {run.name: figures["figures"] for run, figures in rows if figures}
-    if done.keys() >= {"full", "leaked"}:
+    parts = {run.name: figures.get("tested_on") for run, figures in rows if figures}
+    if done.keys() >= {"full", "leaked"} and parts["full"] == parts["leaked"]:
         yield "What the leak alone gives, as `leaked` less `full`:\n"
         yield "| Metric | Gain | Of the paper's gain over Seq2Seq |\n|---|---|---|"
         for name, (low, high) in _PUBLISHED.items():

@@ -77,6 +77,22 @@ def test_finished_runs_are_skipped_and_others_are_marked(results, flags, tmp_pat
         results.main([*flags, "--only", "reddit/gpt3"])
 
 
+def test_a_run_on_part_of_the_test_set_is_marked_and_later_completed(results, flags, tmp_path):
+    pairs = [{"post": p.split(), "response": r.split()} for p, r in toy_pairs(range(63, 66))]
+    write_jsonl(tmp_path / "many.jsonl", (pairs * 100)[:100])
+    flags = [*flags, f"--reddit-test={tmp_path / 'many.jsonl'}", "--only", "reddit/seq2seq"]
+
+    def name_and_nist(*more):
+        results.main([*flags, *more])
+        page = (tmp_path / "figures/README.md").read_text()
+        cells = re.search(r"\| seq2seq.*", page)[0].split("|")
+        return cells[1].strip(), bool(cells[5].strip()), results.commands.count("eval_model")
+
+    for _ in range(2):
+        assert name_and_nist("--first=64") == ("seq2seq (on 64 examples)", False, 1)
+    assert name_and_nist() == name_and_nist("--first=64") == ("seq2seq", True, 2)
+
+
 @pytest.mark.slow
 def test_every_declared_run(results, flags, small_lists, tmp_path):
     results.main([*flags, "--all"])
