@@ -14,7 +14,7 @@ from ..core._generator import CopyingAgent
 from ..core._lexicon import Lexicon
 from ..core._options import TRAINING_DEFAULTS
 from ..layers import END, NULL, padded
-from ..training import conversations
+from ..training import conversations, keep_freed_memory
 from ._gpt2 import Gpt2, left_padded
 
 _SMALL = {**TRAINING_DEFAULTS, "lm": "distilbert/distilgpt2", "learningrate": 1e-4,
@@ -97,6 +97,7 @@ class Gpt2Agent(CopyingAgent):
         return dictionary
 
     def build_model(self) -> Gpt2:
+        keep_freed_memory()  # each step of decoding copies the cache
         with damage_reported(self.checkpoint_path):
             window = self.checkpoint["config"]["n_positions"]
             model = Gpt2(self.checkpoint["config"], len(self.dict))

@@ -1,5 +1,6 @@
 """All that touches ParlAI's training loop: the survey of a corpus, stages, resuming, processes."""
 
+from ._allocator import keep_freed_memory
 from ._corpus import Conversation, conversations, turns_of
 from ._hook import StagedAgent, install_training_hook
 from ._processes import primary_first

@@ -1,4 +1,4 @@
-"""Keeps a training step's large buffers from going back to the system after every step."""
+"""Keeps a step's large buffers from going back to the system after every step."""
 
 import ctypes
 import platform
