@@ -14,7 +14,7 @@ DEVICE ?= cuda
 OUT ?= run/gpu
 REDDIT = --reddit-source $(REDDIT_SOURCE) --reddit-test $(REDDIT_TEST)
 
-PARALLEL ?= -n 2 --dist loadfile
+PARALLEL ?= -n 2 --dist loadfile --no-loadscope-reorder
 
 BIN = $(VENV)/bin
 BUILT_FROM = pyproject.toml CMakeLists.txt $(wildcard parlai_agents/ops/csrc/*) \
@@ -79,7 +79,8 @@ bench: install $(VENV)/.tools
 	done
 	$(MIRRORED) $(BIN)/python benchmarks/conversations.py --ubuntu-source $(UBUNTU_SOURCE)
 	$(BIN)/python benchmarks/raters.py
-	$(if $(MODEL),$(MIRRORED) $(BIN)/python benchmarks/serving.py $(MODEL))
+	$(MIRRORED) $(BIN)/python benchmarks/serving.py
+	$(MIRRORED) $(BIN)/python benchmarks/lm_decoding.py $(REDDIT)
 	$(BIN)/python benchmarks/plot.py run/benchmarks run/benchmarks/speed.svg
 
 run/airlines.csv: | install

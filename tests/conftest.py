@@ -21,6 +21,11 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest file starts first, so that two workers end together."""
+    items.sort(key=lambda item: item.path.name != "test_install.py")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _isolated(tmp_path_factory):
     os.environ["PARLAI_CONCEPTS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
