@@ -11,7 +11,6 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-MOST_SECONDS = 470
 # The machine's own packages come first; the bundle fills the gaps.
 SITE = "import os, site\nsite.addsitedir(os.path.join(os.path.dirname(__file__), 'packages'))\n"
 TRAINING = {
@@ -59,6 +58,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--out", type=Path, default=Path("run/gpu"))
     parser.add_argument("--only", nargs="+", choices=list(commands(Path(), "cpu", Path())))
+    parser.add_argument("--seconds", type=int, default=470, help="The limit for all parts.")
     args = parser.parse_args()
     began, data, out = time.monotonic(), args.bundle.absolute() / "data", args.out.absolute()
     if not data.is_dir():
@@ -85,7 +85,7 @@ def main() -> None:
         for name, command in commands(data, args.device, out).items():
             if not args.only or name in args.only:
                 print(f"== {name}, from {time.monotonic() - began:.0f} s", flush=True)
-                left = max(0, MOST_SECONDS - (time.monotonic() - began))
+                left = max(0, args.seconds - (time.monotonic() - began))
                 if not run(command, environment, out / f"{name}.log", left):
                     failed.append(name)
                 print((out / f"{name}.log").read_text()[-2500:], flush=True)
