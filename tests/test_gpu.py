@@ -96,6 +96,23 @@ def test_decoding_matches_the_cpus(toy_model, mode):
     assert_close(*scores, rtol=0.02, atol=0.02)
 
 
+@pytest.mark.parametrize("model", ["toy_model", "focus_model"])
+@pytest.mark.parametrize("mode", MODES[2:], ids=str)
+def test_every_sampling_mode_writes_words(model, mode, request):
+    """Pitfall 22."""
+    agent = load(request.getfixturevalue(model), no_cuda=ON_CPU, beam_block_ngram=2, **mode)
+    assert all(reply["text"] and "__" not in reply["text"] for reply in replies(agent, POSTS))
+
+
+def test_fp16_pads_no_dictionary_and_the_model_loads_on_a_cpu(toy, toy_model, tmp_path):
+    """Pitfall 15."""
+    flags = ("--fp16", "true", "--two-hop", "frequency", "--skip-generation", "true", "-tstep", 2)
+    train(*toy.flags, *flags, *["--no-cuda"] * ON_CPU, "-mf", tmp_path / "model")
+    agent = load(tmp_path / "model", no_cuda=True)
+    assert agent.dict.tok2ind == load(toy_model).dict.tok2ind
+    assert not any("__" in reply["text"] for reply in replies(agent, POSTS))
+
+
 @pytest.mark.parametrize("stage", ["", ".hred"], ids=["mask_focus", "hred"])
 @pytest.mark.parametrize("mode", MODES[:2], ids=str)
 def test_hierarchical_decoding_matches_the_cpus(focus_model, stage, mode):
