@@ -56,6 +56,18 @@ def test_a_name_of_several_words_is_copied_whole(toy_model):
     assert texts(load(toy_model), ["what colour is Cones ?"]) == ["it is Pale Green , i think"]
 
 
+def test_a_name_that_is_copied_whole_gets_its_due_in_perplexity_and_ranking(toy_model):
+    agent = load(toy_model, rank_candidates=True, verbose=True)
+    right, wrong = "it is pale green , i think", "it is , i think"
+    fields = {"eval_labels": [right], "label_candidates": [wrong, right]}
+    cones, other = replies(agent, ["what colour is Cones ?", ASK_COLOUR], **fields)
+    written = sum(step["token_logprob"] for _, step in cones["text_token_info"])
+    per_word = -written / len([*right.split(), "end"])
+    assert cones["metrics"]["loss"].value() == pytest.approx(per_word, abs=1e-4)
+    assert cones["metrics"]["ppl"].value() < 1.1 < other["metrics"]["ppl"].value()
+    assert cones["text_candidates"] == [right, wrong]
+
+
 @pytest.mark.parametrize("mode", MODES[:2], ids=str)
 @pytest.mark.parametrize("two_hop", ["selector", "frequency", "random", "none"])
 def test_a_reply_depends_on_neither_its_batch_nor_the_gold_response(toy_model, mode, two_hop):

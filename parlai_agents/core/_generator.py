@@ -100,10 +100,13 @@ class CopyingAgent(OptimisingAgent):
         batch.grounded, batch.lexicons = True, None if batch.is_training else lexicons
         if batch.label_vec is not None:
             # Training teaches the model to copy a name of several words in one step. Evaluation
-            # scores word by word, so that all models with one dictionary predict the same tokens.
-            pairs = zip(batch.labels, lexicons, strict=True)
-            labels = [self._encode(text, lexicon, batch.is_training) for text, lexicon in pairs]
+            # counts words, so that all models with one dictionary predict the same tokens, and
+            # takes the likelier of the two ways to write a response.
+            pairs = list(zip(batch.labels, lexicons, strict=True))
+            named = [self._encode(text, lexicon, True) for text, lexicon in pairs]
+            labels = named if batch.is_training else [self._encode(*pair, False) for pair in pairs]
             batch.label_vec = _padded(labels, batch)
+            batch.named_vec = _padded(named, batch) if named != labels else None
 
     def _begin_step(self, batch: Any) -> None:
         if not batch.grounded:
@@ -140,7 +143,12 @@ class CopyingAgent(OptimisingAgent):
             scores: TokenScores = self.model(*self._model_input(batch), labels)
         real, unknown = labels != NULL, (labels == UNKNOWN) | (labels >= len(self.dict))
         sums = [real, -scores.log_probs.detach(), -scores.folded_log_probs, scores.correct, unknown]
-        counts, losses, folded, correct, unknowns = torch.stack(sums).sum(2).tolist()
+        totals = torch.stack(sums).sum(2)
+        if batch.get("named_vec") is not None:
+            with self.precision():
+                named = self.model(*self._model_input(batch), batch.named_vec)
+            totals[1:3] = totals[1:3].minimum(-named.log_probs.detach().sum(1))
+        counts, losses, folded, correct, unknowns = totals.tolist()
         self._record("loss", losses, counts)
         self._record("ppl", folded, counts, PPLMetric)
         self._record("unk_rate", unknowns, counts)
@@ -253,12 +261,13 @@ class CopyingAgent(OptimisingAgent):
         ):
             losses: list[float] = []
             if candidates:
-                replies = _padded(
-                    [self._encode(text, lexicon, False) for text in candidates], batch
-                )
+                by_word = [self._encode(text, lexicon, False) for text in candidates]
+                by_name = [self._encode(text, lexicon, True) for text in candidates]
+                ways = [by_word] if by_word == by_name else [by_word, by_name]
                 repeated = self.model.select(encoded, [row] * len(candidates))
-                log_probs = self.model.force(repeated, replies).log_probs
-                losses = (-log_probs.sum(1) / (replies != NULL).sum(1)).tolist()
+                scores = [self.model.force(repeated, _padded(way, batch)) for way in ways]
+                best = torch.stack([score.log_probs.sum(1) for score in scores]).amax(0).tolist()
+                losses = [-total / len(ids) for total, ids in zip(best, by_word, strict=True)]
             order = sorted(range(len(losses)), key=losses.__getitem__)
             ranked.append([candidates[i] for i in order])
             ranked_losses.append([losses[i] for i in order])
