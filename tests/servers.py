@@ -47,10 +47,12 @@ def running(make, port=0):
 def started(*command, python=sys.executable, cwd=None, addresses=1):
     """`python -m COMMAND --port 0`. Gives its process, with the `urls` that it prints."""
     arguments = list(map(str, [python, "-m", *command, "--port", 0]))
+    given = tuple(word.rstrip("/") for word in arguments if word.startswith("http://"))
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, cwd=cwd) as process:
         try:
             found = (re.search(r"http://127\S+", line) for line in process.stdout)
-            process.urls = [next(filter(None, found))[0] for _ in range(addresses)]
+            own = (url[0] for url in found if url and not url[0].startswith(given))
+            process.urls = [next(own) for _ in range(addresses)]
             yield process
         finally:
             process.terminate()

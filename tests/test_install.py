@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 import requests
-from helpers import COLOURS, ROOT, THINGS
+from helpers import COLOURS, ROOT, THINGS, assert_refused
 from studies import served
 
 pytestmark = pytest.mark.slow
@@ -25,6 +25,13 @@ def call(*command, cwd, stdin="", **environment):
     )  # fmt: skip
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
     return result.stdout + result.stderr
+
+
+def offline(python, code, *arguments, cwd, stdin=""):
+    """With an empty cache, and no way to connect."""
+    code = f"import runpy, socket; socket.socket.connect = socket.getaddrinfo = None; {code}"
+    cache = {"PARLAI_CONCEPTS_CACHE": str(cwd / "cache")}
+    return call(python, "-c", code, *arguments, cwd=cwd, stdin=stdin, **cache)
 
 
 @pytest.fixture
@@ -93,6 +100,8 @@ def test_a_wheel_works_with_stock_parlai_and_leaves_it_untouched(repository, ven
     call(pip, "install", "--no-deps", wheel, cwd=tmp_path)
     shutil.rmtree(repository)
     assert "twins run" not in train_evaluate_and_chat(venv, toy, tmp_path / "elsewhere")
+    lm = [venv / "bin/parlai", "train_model", "-m", "concept_lm", *toy.task, "-mf", tmp_path / "lm"]
+    assert_refused(subprocess.run(lm, capture_output=True, text=True), "parlai-concepts[lm]")
     call(pip, "uninstall", "-y", "parlai-concepts", cwd=tmp_path)
     assert "train_model" in call(venv / "bin/parlai", "--help", cwd=tmp_path)
     assert len(before) > 500
@@ -107,23 +116,22 @@ def test_a_plain_install_from_a_git_url_needs_no_compiler(repository, venv, toy,
         pip,
         "install",
         "--no-compile",
-        f"git+file://{repository}",
+        f"parlai-concepts[lm] @ git+file://{repository}",
         TORCH,
         cwd=tmp_path,
         **NO_COMPILER,
     )
     call(pip, "check", cwd=tmp_path)
     assert train_evaluate_and_chat(venv, toy, tmp_path / "elsewhere").count("twins run") == 1
+    tests = (ROOT / "tests/test_concept_lm.py", "-k", "zero or normalised or batch or lora")
+    call(pip, "install", "--no-compile", "hypothesis", cwd=tmp_path)
+    pytest_ = (venv / "bin/pytest", "-p", "no:cacheprovider", "-q")  # on transformers 4.35
+    assert "9 passed" in call(*pytest_, *tests, cwd=tmp_path)
 
 
 def test_the_demo_needs_no_network(tmp_path):
-    code = f"""
-import runpy, socket, sys
-socket.socket.connect = socket.getaddrinfo = None
-sys.argv[1:] = ["demo"]
-runpy.run_path({str(ROOT / "scripts/demo.py")!r}, run_name="__main__")
-"""
-    printed = call(sys.executable, "-c", code, cwd=tmp_path, PARLAI_CONCEPTS_CACHE=str(tmp_path))
+    demo = f"runpy.run_path({str(ROOT / 'scripts/demo.py')!r}, run_name='__main__')"
+    printed = offline(sys.executable, demo, "demo", cwd=tmp_path)
     assert "Test perplexity" in printed
     assert printed.count("Model: ") == 6
     assert "-> " in printed or " <-" in printed
@@ -141,7 +149,7 @@ def test_the_gpu_check_is_rehearsed_from_a_bundle(real_data, tmp_path):
         brought += ("pyyaml", "regex", "hypothesis")  # the bundle's are compiled for Python 3.12
     call(sys.executable, "-m", "pip", "--python", python, "install", *brought, cwd=tmp_path)
     check = (ROOT / "scripts/gpu_check.py", "bundle", "--device", "cpu")
-    printed = call(python, *check, cwd=tmp_path, OMP_NUM_THREADS="2")
+    printed = call(python, *check, "--seconds", 1500, cwd=tmp_path)  # on one core, beside others
     shutil.rmtree(tmp_path / "bare")
     for sign in (" passed, 3 skipped", "| conceptflow-4 |", "| `propagate` |", "| beam 5 | 32 |"):
         assert sign in printed

@@ -1,0 +1,119 @@
+"""The guides' commands, the reference, and the links between pages."""
+
+import csv
+import random
+import re
+import runpy
+import shlex
+from contextlib import ExitStack
+
+import pytest
+import requests
+from faults import finish
+from helpers import ROOT
+from servers import started
+from studies import work
+from support import conversation
+
+from parlai_agents.mask_focus._bank import read_bank
+from tasks.human_eval._desk import Desk
+from tasks.human_eval._store import opened
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+TINY = "--preset tiny --seed 1 --validation-max-exs 20 --short-final-eval true --max-train-steps"
+
+
+def commands(guide, **variables):
+    """Each command of the guide's `bash` blocks. The variables given replace the guide's own."""
+    blocks = re.findall(r"```bash\n(.*?)```", (ROOT / "docs" / guide).read_text(), re.DOTALL)
+    values = {}
+    for line in "".join(blocks).splitlines():
+        if assigned := re.fullmatch(r'(\w+)="(.*)"', line):
+            values[assigned[1]] = variables.pop(assigned[1], assigned[2])
+        else:
+            line = re.sub(r"\$(\w+)", lambda name: str(values[name[1]]), line)
+            yield shlex.split(line.removeprefix("python -m "))
+    assert not variables
+
+
+def chat(server, text):
+    response = requests.post(f"{server.urls[0]}chat", json={"text": text})
+    assert response.ok, response.text
+    return response.json()
+
+
+@pytest.mark.slow
+def test_the_researchers_guide(toy, tmp_path):
+    task = "-t integration_tests:nocandidate"
+    *steps, serve, report = commands(
+        "guide-research.md", TASK=task, GRAPH=toy.kg, BUDGET=f"{TINY} 10 --label-truncate 8"
+    )
+    for command in steps:
+        finish(command, tmp_path)
+    with started(*serve, cwd=tmp_path) as server:
+        assert "consent" in requests.get(server.urls[0]).text
+    with opened(tmp_path / "study") as study:
+        for rater in "abc":
+            work(Desk(study), rater)
+    finish(report, tmp_path)
+    with (tmp_path / "study/report/systems.csv").open(encoding="utf-8-sig") as table:
+        systems = {row["system"] for row in csv.DictReader(table)}
+    assert systems == {"conceptflow", "copynet", "seq2seq", "gold"}
+
+
+@pytest.mark.slow
+def test_the_support_teams_guide(tmp_path):
+    rng, rows = random.Random(0), ["Export of March;;;", "", "Ticket ID;Created at;Author;Body"]
+    for ticket in range(400):
+        for minute, text in enumerate(conversation(rng, 0.1)):
+            rows.append(
+                f"{ticket};24/03/2025 09:1{minute};{('Customer', 'Agent')[minute % 2]};{text}"
+            )
+    (tmp_path / "tickets.csv").write_bytes("\r\n".join(rows).encode("utf-8-sig"))
+    *steps, serve = commands("guide-support.md", BUDGET=f"{TINY} 80")
+    for command in steps:
+        finish(command, tmp_path)
+        if "learn_concepts" in command:
+            kept = [word for word in read_bank(tmp_path / "bank.tsv") if word != "wifi"]
+            (tmp_path / "bank.tsv").write_text("\r\n".join(["Concept", *kept, "Router"]))
+    with started(*serve, cwd=tmp_path) as server:
+        concepts = chat(server, "my wifi router and my sound broke")["context_concepts"]
+    assert {"router", "sound"} <= set(concepts) and "wifi" not in concepts
+
+
+@pytest.mark.slow
+def test_the_guide_for_an_own_graph(toy_model, tmp_path):
+    shoes = [f"{a} {b}" for a in ("Trail", "City", "Snow") for b in ("Runner", "Boot", "Sandal")]
+    socks = {shoe: f"{('Wool', 'Silk', 'Cotton')[i % 3]} Socks" for i, shoe in enumerate(shoes)}
+    triples = (f"{shoe},GoesWith,{sock}" for shoe, sock in socks.items())
+    (tmp_path / "products.csv").write_text("\n".join(["head,relation,tail", *triples]))
+    chats = (f"Order {n}: what suits the {s}?,Try {socks[s]}." for s in shoes for n in range(20))
+    (tmp_path / "chats.csv").write_text("\n".join(["question,answer", *chats]))
+    *steps, graph, serve = commands(
+        "guide-own-graph.md", MODEL=toy_model, BUDGET="--max-train-steps 80 --seed 1"
+    )
+    for command in steps:
+        finish(command, tmp_path)
+    with ExitStack() as stack:
+        address = stack.enter_context(started(*graph, cwd=tmp_path)).urls[0]
+        server = stack.enter_context(started(*serve[:-1], address, cwd=tmp_path))
+        concepts = chat(server, "Order 3: what suits the trail runner?")["concepts"]
+    assert [concept["path"] for concept in concepts] == [
+        [["Trail Runner", "GoesWith", "Wool Socks"]]
+    ]
+
+
+def test_the_reference_is_up_to_date(capsys):
+    runpy.run_path(str(ROOT / "scripts/reference.py"), run_name="__main__")
+    assert capsys.readouterr().out == (ROOT / "docs/reference.md").read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists(), name
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+            assert anchor in anchors, f"{name}#{anchor}"
