@@ -138,6 +138,13 @@ def test_an_empty_reply_scores_zero_and_is_counted(tmp_path):
     assert scores(Rouge(), ["..."], ["a"])["rouge_l"] == 0
 
 
+def test_what_follows_a_tab_is_ignored_with_a_warning(tmp_path):
+    references = lines(tmp_path / "ref", ["a b", "c d", "e f"])
+    with pytest.warns(match=r"hyp:2: what follows a tab is ignored, in this line and 1 more"):
+        hyp = lines(tmp_path / "hyp", ["a b\t", "c d\tx", "e f\ty"])
+        assert score("--hyp", hyp, "--ref", references)["bleu_1"] == pytest.approx(1)
+
+
 def test_novelty_and_concepts_worked_example(tmp_path):
     triples = [("guitar", "IsA", "music"), ("jazz", "IsA", "music"), ("pizza", "IsA", "food")]
     texts = {

@@ -1,5 +1,6 @@
 """A system's replies, from a text file or from the world logs of `eval_model`."""
 
+import warnings
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -77,7 +78,11 @@ def aligned(systems: Mapping[str, list[Example]]) -> dict[str, list[Example]]:
 
 def _lines(path: StrPath) -> list[str]:
     """Serban's files list further hypotheses after a tab."""
-    return [line.partition("\t")[0].strip() for _, line in read_lines(path)]
+    cells = [line.partition("\t") for _, line in read_lines(path)]
+    if cut := [number for number, (_, _, rest) in enumerate(cells, 1) if rest.strip()]:
+        cause = f"what follows a tab is ignored, in this line and {len(cut) - 1:,} more"
+        warnings.warn(f"{path}:{cut[0]}: {cause}", stacklevel=1)
+    return [first.strip() for first, _, _ in cells]
 
 
 def _is_log(path: StrPath) -> bool:
