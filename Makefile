@@ -20,7 +20,7 @@ BIN = $(VENV)/bin
 BUILT_FROM = pyproject.toml CMakeLists.txt $(wildcard parlai_agents/ops/csrc/*) \
 	$(wildcard parlai_agents/plugin/startup/*.p*)
 
-.PHONY: install demo test test-slow test-scatter cuda-check gpu-bundle gpu-check lint bench results
+.PHONY: install demo test test-slow test-scatter cuda-check gpu-bundle gpu-check fuzz lint bench results
 
 install: $(VENV)/.installed
 
@@ -67,6 +67,13 @@ gpu-bundle: install
 gpu-check:
 	$(or $(wildcard $(BIN)/python),$(PYTHON)) scripts/gpu_check.py gpu-bundle \
 		--device $(DEVICE) --out $(OUT) $(if $(ONLY),--only $(ONLY))
+
+# Atheris has wheels only for Linux. What it finds stays in run/fuzz.
+fuzz: install
+	$(BIN)/pip install atheris
+	for name in conversations ubuntu graphs words ratings settings texts; do \
+		$(BIN)/python scripts/fuzz.py $$name run/fuzz -max_total_time=$(or $(SECONDS),600) || exit; \
+	done
 
 lint: install $(VENV)/.tools
 	$(BIN)/ruff check .
