@@ -15,7 +15,7 @@ from ._conversations import (
 )
 from ._downloads import Download, archive_members, damage_named, fetch, sha256_of, unpack
 from ._errors import InputError, StrPath, Unavailable, excerpt
-from ._files import data_suffix, read_lines, read_text
+from ._files import data_suffix, read_lines, read_list, read_text
 from ._flags import TOKEN, add_server_flags, amount, at_least, share
 from ._limits import check_messages
 from ._messages import Dialogue, from_messages, group_messages

@@ -67,6 +67,11 @@ def read_lines(path: StrPath) -> Iterator[tuple[int, str]]:
         yield number, line
 
 
+def read_list(path: StrPath) -> list[str]:
+    """The lines that are not empty, without the space around them."""
+    return [line.strip() for _, line in read_lines(path) if line.strip()]
+
+
 def read_chunks(path: StrPath) -> Iterator[str]:
     """Yield a UTF-8 file in pieces of one size, however long its lines are."""
     return (chunk for _, chunk in _read(path, lambda text: text.read(_CHUNK)))

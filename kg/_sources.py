@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from concept_io import Download, InputError, StrPath, atomic_folder, cached_folder, fetch
+from concept_io import Download, InputError, StrPath, atomic_folder, cached_folder, fetch, sha256_of
 
 from ._importers import read_triples
 from ._store import MANIFEST, VERSION, Graph, write_store
@@ -82,8 +82,7 @@ def _content_key(path: Path) -> str:
     digest = hashlib.sha256()
     for file in files:
         try:
-            with file.open("rb") as content:
-                digest.update(hashlib.file_digest(content, "sha256").digest())
+            digest.update(bytes.fromhex(sha256_of(file)))
         except OSError as error:
             raise InputError(f"cannot be read: {error.strerror}", file) from None
     return digest.hexdigest()

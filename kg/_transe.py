@@ -7,7 +7,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from concept_io import InputError, cached_folder, parse_vector, progress, read_json, read_lines
+from concept_io import (
+    InputError,
+    cached_folder,
+    parse_vector,
+    progress,
+    read_json,
+    read_lines,
+    read_list,
+)
 
 from ._store import Graph
 
@@ -94,7 +102,7 @@ def read_transe(folder: Path) -> TransE:
 
 def _read_named(folder: Path, kind: str, width: int | None) -> Vectors:
     names_path, path = _find(folder, f"{kind}.txt"), _find(folder, f"{kind}_transE.txt")
-    names = [line.strip() for _, line in read_lines(names_path) if line.strip()]
+    names = read_list(names_path)
     vectors = []
     for number, line in read_lines(path):
         if fields := line.split():

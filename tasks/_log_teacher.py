@@ -45,12 +45,8 @@ class LogTeacher(ConversationTeacher):
         read: Callable[[], Iterable[tuple[str, Record]]],
     ) -> Shelf:
         """A split of what `read` yields, each record with the split that its file gives it."""
-        seed, subset, redacting = (
-            opt.get("dialog_seed", 0),
-            opt.get("dialog_subset"),
-            opt.get("redact"),
-        )
-        whole = opt.get("dialog_split") == "none"
+        seed, subset = opt.get("dialog_seed", 0), opt.get("dialog_subset")
+        redacting, whole = opt.get("redact"), opt.get("dialog_split") == "none"
 
         def build(writer: ShelfWriter) -> dict[str, Numbers]:
             lottery, homes, lots = Lottery(seed), array("B"), array("d")

@@ -14,6 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ..layers import (
     END,
     NULL,
+    SPECIAL,
     START,
     UNKNOWN,
     CopyHead,
@@ -26,7 +27,6 @@ from ..layers import (
 from ..layers._hred import Notes
 from ..ops import GraphOps
 
-SPECIAL = UNKNOWN + 1  # our ids are the tokeniser's plus this
 _NEVER = -1e4
 
 

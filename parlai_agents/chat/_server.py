@@ -119,12 +119,10 @@ def make_application(chatbot: Chatbot, token: str | None, opt: Mapping[str, Any]
 
 def serve_chat(opt: Mapping[str, Any]) -> None:
     token = token_for(opt["host"])
-    app, query = (
-        make_application(Chatbot(load_for_chat(opt)), token, opt),
-        f"?token={quote(token)}" if token else "",
-    )
-    asyncio.run(
-        listen(
-            app, opt["host"], opt["port"], lambda url: print(f"Chat at {url}{query}", flush=True)
-        )
-    )
+    app = make_application(Chatbot(load_for_chat(opt)), token, opt)
+    query = f"?token={quote(token)}" if token else ""
+
+    def announce(url: str) -> None:
+        print(f"Chat at {url}{query}", flush=True)
+
+    asyncio.run(listen(app, opt["host"], opt["port"], announce))

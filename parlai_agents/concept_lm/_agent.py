@@ -22,14 +22,14 @@ from ..core._dictionary import SPECIAL_WORDS, Dictionary
 from ..core._lexicon import Lexicon
 from ..core._search import BlockList
 from ..core._search_loop import Trail
-from ..layers import END, NULL
+from ..layers import END, NULL, SPECIAL
 from . import _options
 from ._explanation import explain
 from ._loading import check_installed, check_same, load_base, load_subwords, locate
 from ._model import ConceptLm
 from ._preparation import build, longest_prompt, longest_reply, prepare
 from ._spelling import Speller, Steering, spell
-from ._subwords import SPECIAL, Subwords
+from ._subwords import Subwords
 
 
 class BaseDictionary(Dictionary):
@@ -181,10 +181,8 @@ class ConceptLmAgent(GraphAgent):
         return batch.prompts, batch.offer.to(self.device)
 
     def compute_loss(self, batch: Any, return_output: bool = False) -> Any:
-        scores, real = (
-            self.model(*self._model_input(batch), batch.label_vec),
-            batch.label_vec != NULL,
-        )
+        scores = self.model(*self._model_input(batch), batch.label_vec)
+        real = batch.label_vec != NULL
         losses, counts = (-scores.log_probs.sum(1)).tolist(), real.sum(1).tolist()
         self._record("loss", losses, counts)
         self._record("ppl", losses, counts, PPLMetric)

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..layers import END, NULL, UNKNOWN, KeyValues, cache_name, like_lengths, padded
-from ._subwords import SPECIAL, Subwords
+from ..layers import END, NULL, SPECIAL, UNKNOWN, KeyValues, cache_name, like_lengths, padded
+from ._subwords import Subwords
 
 _STEP = 8  # widths are multiples of this, because a CPU compiles code for each shape
 

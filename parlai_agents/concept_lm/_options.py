@@ -1,13 +1,11 @@
 """The flags and presets of `concept_lm`."""
 
-import argparse
-import math
 from typing import Any
 
-from concept_io import at_least
+from concept_io import amount, at_least
 
-from ..conceptflow._options import add_ops_flag, add_retrieval_flags
-from ..core._options import TRAINING_DEFAULTS
+from ..conceptflow._options import add_retrieval_flags
+from ..core._options import TRAINING_DEFAULTS, add_ops_flag
 
 ARCHITECTURE = (
     "lm_tuning", "lora_rank", "lm_template", "hidden_size", "concept_size", "graph_layers",
@@ -41,12 +39,6 @@ PRESETS = {
 }  # fmt: skip
 
 
-def strength(text: str) -> float:
-    if not 0 <= float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"must be 0 or more, not {text}")
-    return float(text)
-
-
 def add_flags(parser: Any) -> None:
     add = parser.add_argument_group("Language Model").add_argument
     add("--lm", metavar="NAME_OR_FOLDER", help="A causal model that transformers loads.")
@@ -67,7 +59,7 @@ def add_flags(parser: Any) -> None:
     add = parser.add_argument_group("Steering").add_argument
     add(
         "--graph-strength",
-        type=strength,
+        type=amount,
         default=1.0,
         help="Multiplies the odds of copying a concept. 0: the base alone. Training ignores it.",
     )

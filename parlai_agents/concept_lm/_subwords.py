@@ -8,9 +8,8 @@ from typing import Any
 
 from concept_io import detokenize, tokenize
 
-from ..layers import END, UNKNOWN
+from ..layers import END, SPECIAL, UNKNOWN
 
-SPECIAL = UNKNOWN + 1  # our ids are the tokeniser's plus this
 _SPEAKERS = ("A:", "B:")  # for a base without a chat template
 _OPENERS = ('"', "(", "[", "\u201c", "*", "**")
 

@@ -22,11 +22,7 @@ from ._captured_loop import CapturedLoop
 from ._choice_store import ChoiceStore
 from ._explanation import attention_on_paths, explain
 from ._graph_agent import GraphAgent
-from ._graph_options import (
-    leaks,
-    make_retriever,
-    open_kg,
-)
+from ._graph_options import leaks, make_retriever, open_kg
 from ._inventory import Inventory
 from ._model import ConceptFlow
 from ._packed_graph import GraphIndex, Parcel

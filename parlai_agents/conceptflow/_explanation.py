@@ -53,11 +53,9 @@ def attention_on_paths(
     """For each of `explain`'s concepts, the attention on each one of its path, from the post."""
     found = []
     for position, notes in _written(index, subgraph, reply, trail):
-        shares, path = (
-            attention(subgraph, notes),
-            subgraph._walk(position, notes.central_scores.numpy()),
-        )
-        found.append([round(float(shares[place]), 4) for place in path[0]])
+        shares = attention(subgraph, notes)
+        places, _ = subgraph._walk(position, notes.central_scores.numpy())
+        found.append([round(float(shares[place]), 4) for place in places])
     return found
 
 

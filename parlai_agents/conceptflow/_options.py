@@ -4,8 +4,7 @@ from typing import Any
 
 from concept_io import at_least, share
 
-from ..core._options import TRAINING_DEFAULTS
-from ..ops import BACKENDS
+from ..core._options import TRAINING_DEFAULTS, add_ops_flag
 from ._two_hop import CHOICES
 
 # A checkpoint stores these. The first kind is fixed with its weights; flags may change the second.
@@ -121,10 +120,6 @@ def add_size_flags(parser: Any) -> None:
     add("--corpus-vectors", type="bool", help="Start word vectors from the corpus's counts.")
     add("-dr", "--dropout", type=share, help="Dropout on word vectors and before the output.")
     add_ops_flag(add)
-
-
-def add_ops_flag(add: Any) -> None:
-    add("--graph-ops", choices=BACKENDS, default="auto", help="Our kernels or their torch twins.")
 
 
 def add_retrieval_flags(parser: Any) -> Any:

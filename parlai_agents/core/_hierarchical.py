@@ -11,12 +11,11 @@ from torch import Tensor
 from concept_io import InputError, at_least, share
 
 from ..layers import NULL, Context, Histories, Hred, TokenScores
-from ..ops import BACKENDS
 from ._dictionary import TechnicalDictionary
 from ._generator import CopyingAgent
 from ._history import TurnHistory
 from ._lexicon import Lexicon
-from ._options import TRAINING_DEFAULTS
+from ._options import TRAINING_DEFAULTS, add_ops_flag
 
 Model = TypeVar("Model", bound=Hred)
 
@@ -104,7 +103,7 @@ class HierarchicalAgent(CopyingAgent):
         add("-dr", "--dropout", type=share, help="Dropout on word vectors and before the output.")
         add("--init-std", type=share, help="Draw all weights with this deviation. 0: by layer.")
         add("--corpus-vectors", type="bool", help="Start word vectors from the corpus's counts.")
-        add("--graph-ops", choices=BACKENDS, default="auto", help="Our kernels or their twins.")
+        add_ops_flag(add)
 
     @staticmethod
     def dictionary_class() -> type[TechnicalDictionary]:

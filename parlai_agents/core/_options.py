@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from ..ops import BACKENDS
+
 Presets = Mapping[str, Mapping[str, Any]]
 
 # With these, a bare `train_model` saves as it goes and stops when validation stops improving.
@@ -31,6 +33,10 @@ def device_of(opt: Mapping[str, Any]) -> torch.device:
     if opt.get("no_cuda") or not torch.cuda.is_available():
         return torch.device("cpu")
     return torch.device("cuda", max(0, opt.get("gpu", 0)))
+
+
+def add_ops_flag(add: Any) -> None:
+    add("--graph-ops", choices=BACKENDS, default="auto", help="Our kernels or their torch twins.")
 
 
 def add_presets(parser: Any, presets: Presets, partial_opt: Mapping[str, Any]) -> None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from concept_io import read_lines
+from concept_io import read_list
 
 from ..layers import NULL, START, UNKNOWN
 from ._lexicon import Lexicon
@@ -15,7 +15,7 @@ BlockList = dict[int, list[list[int]]]  # n-grams of ids by their length
 
 def read_block_list(path: str | None, split: Callable[[str], list[str]]) -> list[Phrase]:
     """The phrases in a file, each also with a plural s, as ParlAI blocks them."""
-    lines = [line.strip() for _, line in read_lines(path) if line.strip()] if path else []
+    lines = read_list(path) if path else []
     return [tuple(split(line + ending)) for line in lines for ending in ("", "s")]
 
 

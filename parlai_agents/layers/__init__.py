@@ -8,6 +8,6 @@ from ._hred import Encoded, Hred, HredSizes
 from ._precision import has_fast_bf16, has_fast_int8, lowered, mixed_precision, widened
 from ._recurrent import SteppedGRU, SteppedLinear, TimeMajor, project_inputs, run_gru, step_weights
 from ._tokens import END, NULL, START, UNKNOWN
-from ._transformers import KeyValues, cache_name, like_lengths
+from ._transformers import SPECIAL, KeyValues, cache_name, like_lengths
 
 __all__: list[str] = []

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ._tokens import UNKNOWN
+
+SPECIAL = UNKNOWN + 1  # our ids are a tokeniser's plus this
 _GROUP = 8
 
 

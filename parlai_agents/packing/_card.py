@@ -34,17 +34,16 @@ def training_command(saved: Mapping[str, Any]) -> str:
         usual = None if key == "task" else defaults.get(key)
         changed = value != (list(usual) if isinstance(usual, tuple) else usual)
         if key in flags and key not in _NOT_FLAGS and value is not None and changed:
-            text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-            is_path = re.search(r"[/\\]", text)
-            words += [
-                flags[key],
-                PurePath(text).name
-                if is_path and (key != "lm" or PurePath(text).is_absolute())
-                else text.lower()
-                if isinstance(value, bool)
-                else text,
-            ]
+            words += [flags[key], _typed(key, value)]
     return shlex.join([*words, "-mf", "run/model"])
+
+
+def _typed(key: str, value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    on_the_hub = key == "lm" and not PurePath(text).is_absolute()
+    return PurePath(text).name if re.search(r"[/\\]", text) and not on_the_hub else text
 
 
 def _literal(text: str) -> str:

@@ -20,7 +20,7 @@ from concept_io import (
     atomic_file,
     atomic_folder,
     bare,
-    read_lines,
+    read_list,
     redact,
     sha256_of,
     tokenize,
@@ -75,7 +75,7 @@ def pack_model(opt: Any) -> tuple[dict[str, Any], str]:
         raise InputError(f"{agent.NAME} cannot be packed", model_file)
     old, saved = read_checkpoint(model_file, agent.NAME), Opt.load(f"{model_file}.opt")
     options = {k: v for k, v in {**saved, **opt["override"]}.items() if _KEPT.fullmatch(k)}
-    posts = _lines(opt["sample_posts"]) if opt["sample_posts"] else _POSTS
+    posts = read_list(opt["sample_posts"]) if opt["sample_posts"] else _POSTS
 
     with atomic_folder(out, zoo.CATALOGUE) as draft:
         facts = _write_model(agent, old, opt, draft)
@@ -104,10 +104,6 @@ def pack_model(opt: Any) -> tuple[dict[str, Any], str]:
         f"Packed {name} into {out} ({entry.size / 1e6:.1f} MB). Read its {zoo.CARD}, then try\n"
         f"  PARLAI_CONCEPTS_ZOO={out} parlai interactive -mf zoo:{name}/model"
     )
-
-
-def _lines(path: str) -> list[str]:
-    return [line.strip() for _, line in read_lines(path) if line.strip()]
 
 
 def _looks_private(name: str) -> bool:
@@ -144,7 +140,7 @@ def _write_model(agent: Any, old: Checkpoint, opt: Any, folder: Path) -> dict[st
         cause = f"{len(private):,} of its words look like e-mail addresses, phone numbers or ids"
         advice = "pass --private-words drop or --private-words keep"
         raise InputError(f"{cause}, such as {', '.join(private[:5])}; {advice}", opt["model_file"])
-    lines = _lines(opt["drop_words"]) if opt["drop_words"] else []
+    lines = read_list(opt["drop_words"]) if opt["drop_words"] else []
     listed = {tuple(tokenize(line)) for line in lines}
     unwanted: Unwanted = partial(
         _is_unwanted, listed, set(private * (opt["private_words"] == "drop"))

@@ -5,13 +5,13 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
-from concept_io import InputError, atomic_file
+from concept_io import InputError, atomic_file, read_text
 
 from ..scoring._replies import Example, read_examples
 from . import _questions, _store
 from ._budget import budget
 from ._plan import Plan, draw_items, join
-from ._questions import default_wording, parse_questions, read_wording
+from ._questions import default_wording, parse_questions
 from ._store import Study, check_system_name, opened
 
 
@@ -53,7 +53,7 @@ def _draft(
     systems = {name: systems[name] for name in sorted(plan.systems or systems)}
 
     path = Path(opt["questions"] or folder / _questions.FILE)
-    wording = read_wording(path) if opt["questions"] or path.exists() else None
+    wording = read_text(path) if opt["questions"] or path.exists() else None
     if not opt["questions"] and study and study.setting("plan") and plan.design != before.design:
         if wording not in (None, default_wording(before.design)):
             cause = (
@@ -62,10 +62,8 @@ def _draft(
             raise InputError(cause, path)
         wording = None
     wording = default_wording(plan.design) if wording is None else wording
-    questions, examples = (
-        parse_questions(wording, plan.pairwise, path),
-        join(systems, dict(_named_files(opt))),
-    )
+    questions = parse_questions(wording, plan.pairwise, path)
+    examples = join(systems, dict(_named_files(opt)))
     items = draw_items(plan, questions, examples)
     result = {
         "plan": asdict(plan),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from concept_io import InputError, StrPath, column_key, read_text
+from concept_io import InputError, StrPath, column_key
 
 FILE = "questions.toml"
 VERSION = 1
@@ -53,10 +53,6 @@ class Questions:
 def default_wording(design: str) -> str:
     folder = Path(__file__).with_name("designs")
     return "\n".join((folder / f"{name}.toml").read_text("utf-8") for name in ("common", design))
-
-
-def read_wording(path: StrPath) -> str:
-    return read_text(path)
 
 
 def parse_questions(wording: str, pairwise: bool, path: StrPath) -> Questions:

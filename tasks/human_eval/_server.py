@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from tornado.web import Application
 
-from concept_io import InputError
+from concept_io import InputError, read_text
 from concept_io._web import Handler, Refusal, application, listen
 
 from . import _questions
@@ -159,18 +159,16 @@ def make_site(study: Study, opt: Mapping[str, Any]) -> Site:
     if opt["platform"] == "prolific" and not opt["completion_code"]:
         raise InputError("--platform prolific needs the study's --completion-code")
     path = study.folder / _questions.FILE
-    if study.plan and path.exists() and _questions.read_wording(path) != study.setting("wording"):
+    if study.plan and path.exists() and read_text(path) != study.setting("wording"):
         if not study.answered:
             raise InputError("has changed; run `parlai human_eval_prepare` again", path)
         print(
             f"{path} has changed, but raters keep the wording that others rated.", file=sys.stderr
         )
     if opt["preview"]:
-        study, stored = (
-            Study(study.folder, sqlite3.connect(":memory:", isolation_level=None)),
-            study,
-        )
-        stored.db.backup(study.db)
+        copy = sqlite3.connect(":memory:", isolation_level=None)
+        study.db.backup(copy)
+        study = Study(study.folder, copy)
     else:  # an answer is on the disk before it is acknowledged, and a report blocks no rater
         study.db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
     codes = opt["completion_code"], opt["failed_code"]
