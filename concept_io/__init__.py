@@ -3,7 +3,7 @@
 Only `InputError` is public. The other names serve this project and may change.
 """
 
-from ._atomic import atomic_file, atomic_folder, cache_folder, cached_folder
+from ._atomic import atomic_file, atomic_folder, cache_folder, cached_folder, scratch_folder
 from ._conversations import (
     Conversation,
     corpus_files,

@@ -6,6 +6,7 @@ import os
 import platform
 import shutil
 import sys
+import tempfile
 import uuid
 import zlib
 from collections.abc import Callable, Iterator
@@ -86,6 +87,17 @@ def atomic_folder(path: StrPath, marker: str | None = None) -> Iterator[Path]:
         finally:
             if previous.exists() and not path.exists():
                 previous.rename(path)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder, in which a full disk is named."""
+    try:
+        with tempfile.TemporaryDirectory() as name:
+            yield Path(name)
+    except OSError as error:
+        cause = f"the temporary folder cannot be written ({error.strerror}); set TMPDIR"
+        raise InputError(cause) from None
 
 
 def _flush(path: Path) -> None:

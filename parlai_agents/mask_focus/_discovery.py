@@ -3,7 +3,6 @@
 import hashlib
 import math
 import random
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 from parlai.utils import logging
 
-from concept_io import InputError, Shelf, ShelfWriter
+from concept_io import InputError, Shelf, ShelfWriter, scratch_folder
 
 from ..baselines._hred_agent import HredAgent
 from ..training import conversations
@@ -36,8 +35,8 @@ def discover(opt: Any, agent: Any, out: Path, fold: str = "train") -> list[Entry
     saved = out.with_name(f"{out.name}.progress")
     scorer = None if opt["bank_score"] in MODEL_FREE else scorer_for(agent)
     statistics, pmis = Statistics(opt["probe_turns"]), {}
-    with tempfile.TemporaryDirectory() as folder:
-        with ShelfWriter(Path(folder)) as writer:
+    with scratch_folder() as folder:
+        with ShelfWriter(folder) as writer:
             for conversation in conversations(opt, fold):
                 statistics.add(*conversation)
                 writer.append(conversation, len(conversation.responses))
@@ -53,7 +52,7 @@ def discover(opt: Any, agent: Any, out: Path, fold: str = "train") -> list[Entry
             raise InputError(f"the concept bank would be empty: {cause}")
         if scorer:
             settings = {"pairs": opt["probe_pairs"], "window": opt["probe_turns"]}
-            corpus = Shelf(Path(folder), "all")
+            corpus = Shelf(folder, "all")
             probes = plan_probes(corpus, words, seed=opt.get("seed") or 0, **settings)
             logging.info(f"Probing {len(words):,} words in {len(probes):,} pairs.")
             keep_freed_memory()
