@@ -20,7 +20,7 @@ BIN = $(VENV)/bin
 BUILT_FROM = pyproject.toml CMakeLists.txt $(wildcard parlai_agents/ops/csrc/*) \
 	$(wildcard parlai_agents/plugin/startup/*.p*)
 
-.PHONY: install demo test test-slow test-scatter cuda-check gpu-bundle gpu-check fuzz lint bench results
+.PHONY: install demo test test-slow test-scatter cuda-check gpu-bundle gpu-rehearsal gpu-check fuzz lint bench results
 
 install: $(VENV)/.installed
 
@@ -49,7 +49,7 @@ test: install $(VENV)/.tools
 	$(BIN)/pytest $(PARALLEL)
 
 test-slow: install $(VENV)/.tools
-	TORCH="$(TORCH)" $(BIN)/pytest $(PARALLEL) -m slow
+	TORCH="$(TORCH)" $(BIN)/pytest $(PARALLEL) -m "slow and not rehearsal"
 
 # torch-scatter has no wheels, and builds for about ten minutes. pip keeps the result.
 test-scatter: install $(VENV)/.tools
@@ -62,6 +62,9 @@ cuda-check: install $(VENV)/.tools $(VENV)/.nvrtc
 
 gpu-bundle: install
 	$(MIRRORED) $(BIN)/python scripts/gpu_bundle.py gpu-bundle $(REDDIT)
+
+gpu-rehearsal: install $(VENV)/.tools
+	TORCH="$(TORCH)" $(BIN)/pytest -m rehearsal
 
 # This installs nothing. It runs on the checkout's environment if there is one.
 gpu-check:
@@ -86,7 +89,7 @@ bench: install $(VENV)/.tools
 	done
 	$(MIRRORED) $(BIN)/python benchmarks/conversations.py --ubuntu-source $(UBUNTU_SOURCE)
 	$(BIN)/python benchmarks/raters.py
-	$(if $(MODEL),$(MIRRORED) $(BIN)/python benchmarks/serving.py $(MODEL))
+	$(MIRRORED) $(BIN)/python benchmarks/serving.py $(MODEL)
 	$(MIRRORED) $(BIN)/python benchmarks/lm_decoding.py $(REDDIT)
 	$(BIN)/python benchmarks/plot.py run/benchmarks run/benchmarks/speed.svg
 
