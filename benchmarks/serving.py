@@ -14,6 +14,7 @@ from _common import SEQ2SEQ, listening, train
 from tornado.httpclient import AsyncHTTPClient
 from tornado.websocket import websocket_connect
 
+BUNDLED = "zoo:conceptflow/chitchat/model"
 TURNS = 4
 TOPICS = "music football pizza school movies dogs coffee work rain books trains chess".split()  # noqa: SIM905
 
@@ -70,7 +71,7 @@ def first_reply(model_file: object) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model_file", help="Its decoding must not sample.")
+    parser.add_argument("model_file", nargs="?", default=BUNDLED, help="It must not sample.")
     parser.add_argument("--out", type=Path, default=Path("run/benchmarks"))
     args = parser.parse_args()
     command = ("parlai", "serve_chat", "-mf", args.model_file, "--max-per-minute", 10**6)

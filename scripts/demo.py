@@ -1,5 +1,7 @@
 """Train a tiny ConceptFlow for a minute on chats and WordNet, evaluate it, and let it reply.
 
+Then the zoo's model of the same data replies.
+
 python scripts/demo.py FOLDER
 """
 
@@ -7,8 +9,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from parlai.core.agents import create_agent_from_model_file
 from parlai.scripts.train_model import TrainModel
+
+from parlai_agents.chat import Chatbot
+from parlai_agents.chat._paths import describe
 
 POSTS = [
     "What kind of music do you like?",
@@ -33,18 +37,21 @@ def main(folder: Path) -> None:
     )
     print(
         f"\nTest perplexity {test['ppl'].value():.1f} on {test['exs'].value():.0f} turns, "
-        f"with {test['unk_rate'].value():.1%} unknown words.\n"
+        f"with {test['unk_rate'].value():.1%} unknown words."
     )
-    decoding = {"inference": "topk", "topk": 5, "beam_min_length": 8, "beam_block_ngram": 2}
-    agent = create_agent_from_model_file(model_file, {"interactive_mode": True, **decoding})
-    for post in POSTS:
-        agent.observe({"text": post, "episode_done": True})
-        reply = agent.act()
-        print(f"You:   {post}\nModel: {reply['text']}")
-        for path in reply["concept_paths"].splitlines():
-            print(f"       concept: {path.strip()}")
-    print("\nA minute's training gives poor replies. To chat all the same:\n")
-    print(f"    {Path(sys.executable).with_name('parlai')} interactive -mf {model_file}")
+    chat(model_file, POSTS[:2], inference="topk", topk=5, beam_min_length=8, beam_block_ngram=2)
+    print("\nA minute's training gives poor replies. This model trained for longer.")
+    chat("zoo:conceptflow/chitchat/model", POSTS)
+
+
+def chat(model_file: str, posts: list[str], **decoding: object) -> None:
+    chatbot = Chatbot.load(model_file, **decoding)
+    print(f"\n{Path(sys.executable).with_name('parlai')} interactive -mf {model_file}\n")
+    for post in posts:
+        reply = chatbot.reply(post)
+        print(f"You:   {post}\nModel: " + reply.text.replace("\n", "\n       "))
+        for concept in reply.concepts:
+            print(f"       concept: {describe(concept)}")
 
 
 if __name__ == "__main__":

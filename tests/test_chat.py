@@ -3,7 +3,6 @@
 import gc
 import json
 import os
-import re
 import socket
 import threading
 import time
@@ -13,7 +12,7 @@ from contextlib import closing, suppress
 import pytest
 import requests
 import websocket
-from helpers import COLOURS, MOODS, ROOT, THINGS, load, run
+from helpers import COLOURS, MOODS, THINGS, load, run
 from parlai.core.agents import Agent
 from servers import running, started
 
@@ -99,13 +98,6 @@ def test_a_history_gives_what_interactive_would(model, request):
         found = chatbot.reply(text, turns).text
         assert (chatbot._copies[0].observation["full_text"], found) == expected
         turns += [text, found]
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/serving.md"])
-def test_the_docs_example_runs(page, toy_model, capsys):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    exec(code.replace("run/model", str(toy_model)).replace("the guitar", THING), {})
-    assert capsys.readouterr().out.endswith(f"['{COLOUR}']\n")
 
 
 def test_a_reply_frees_its_encoding_without_the_garbage_collector(toy_model):

@@ -12,6 +12,8 @@ import requests
 from helpers import COLOURS, ROOT, THINGS, assert_refused
 from studies import served
 
+import zoo
+
 pytestmark = pytest.mark.slow
 
 TORCH = os.environ.get("TORCH", "torch==2.13.0")
@@ -100,7 +102,12 @@ def test_a_wheel_works_with_stock_parlai_and_leaves_it_untouched(repository, ven
     call(pip, "install", "--no-deps", wheel, cwd=tmp_path)
     shutil.rmtree(repository)
     assert "twins run" not in train_evaluate_and_chat(venv, toy, tmp_path / "elsewhere")
-    lm = [venv / "bin/parlai", "train_model", "-m", "concept_lm", *toy.task, "-mf", tmp_path / "lm"]
+    (empty := tmp_path / "empty").mkdir()
+    chat = ("interactive", "-mf", "zoo:conceptflow/chitchat/model")
+    parlai = "runpy.run_module('parlai', run_name='__main__')"
+    post, reply = zoo.entries()["conceptflow/chitchat"].samples[0]
+    assert reply in offline(venv / "bin/python", parlai, *chat, cwd=empty, stdin=f"{post}\n")
+    lm = [venv / "bin/parlai", "train_model", "-m", "concept_lm", *toy.task, "-mf", empty / "lm"]
     assert_refused(subprocess.run(lm, capture_output=True, text=True), "parlai-concepts[lm]")
     call(pip, "uninstall", "-y", "parlai-concepts", cwd=tmp_path)
     assert "train_model" in call(venv / "bin/parlai", "--help", cwd=tmp_path)
@@ -133,10 +140,12 @@ def test_the_demo_needs_no_network(tmp_path):
     demo = f"runpy.run_path({str(ROOT / 'scripts/demo.py')!r}, run_name='__main__')"
     printed = offline(sys.executable, demo, "demo", cwd=tmp_path)
     assert "Test perplexity" in printed
-    assert printed.count("Model: ") == 6
-    assert "-> " in printed or " <-" in printed
+    _, chitchat = printed.split("-mf zoo:")
+    assert (printed.count("Model: "), chitchat.count("Model: ")) == (8, 6)
+    assert "-> " in chitchat or " <-" in chitchat
 
 
+@pytest.mark.rehearsal
 def test_the_gpu_check_is_rehearsed_from_a_bundle(real_data, tmp_path):
     """In an environment that has only what a GPU machine must bring."""
     data = ("--reddit-source", real_data / "reddit_2015")
@@ -149,7 +158,7 @@ def test_the_gpu_check_is_rehearsed_from_a_bundle(real_data, tmp_path):
         brought += ("pyyaml", "regex", "hypothesis")  # the bundle's are compiled for Python 3.12
     call(sys.executable, "-m", "pip", "--python", python, "install", *brought, cwd=tmp_path)
     check = (ROOT / "scripts/gpu_check.py", "bundle", "--device", "cpu")
-    printed = call(python, *check, "--seconds", 1500, cwd=tmp_path)  # on one core, beside others
+    printed = call(python, *check, "--seconds", 1500, cwd=tmp_path)  # on one core
     shutil.rmtree(tmp_path / "bare")
     for sign in (" passed, 3 skipped", "| conceptflow-4 |", "| `propagate` |", "| beam 5 | 32 |"):
         assert sign in printed

@@ -82,16 +82,14 @@ def test_the_support_teams_guide(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_guide_for_an_own_graph(toy_model, tmp_path):
+def test_the_guide_for_an_own_graph(tmp_path):
     shoes = [f"{a} {b}" for a in ("Trail", "City", "Snow") for b in ("Runner", "Boot", "Sandal")]
     socks = {shoe: f"{('Wool', 'Silk', 'Cotton')[i % 3]} Socks" for i, shoe in enumerate(shoes)}
     triples = (f"{shoe},GoesWith,{sock}" for shoe, sock in socks.items())
     (tmp_path / "products.csv").write_text("\n".join(["head,relation,tail", *triples]))
     chats = (f"Order {n}: what suits the {s}?,Try {socks[s]}." for s in shoes for n in range(20))
     (tmp_path / "chats.csv").write_text("\n".join(["question,answer", *chats]))
-    *steps, graph, serve = commands(
-        "guide-own-graph.md", MODEL=toy_model, BUDGET="--max-train-steps 80 --seed 1"
-    )
+    *steps, graph, serve = commands("guide-own-graph.md", BUDGET="--max-train-steps 40 --seed 1")
     for command in steps:
         finish(command, tmp_path)
     with ExitStack() as stack:

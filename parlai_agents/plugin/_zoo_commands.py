@@ -34,10 +34,7 @@ class ListZoo(Command):
             }
             for entry in zoo.entries().values()
         ]
-        nothing = (
-            "No models. Name catalogues in PARLAI_CONCEPTS_ZOO; `parlai pack_model` makes one."
-        )
-        return {"models": models}, tabulate(models, "keys") or nothing
+        return {"models": models}, tabulate(models, "keys")
 
 
 @register_script("pack_model")
