@@ -89,6 +89,7 @@ bench: install $(VENV)/.tools
 	done
 	$(MIRRORED) $(BIN)/python benchmarks/conversations.py --ubuntu-source $(UBUNTU_SOURCE)
 	$(BIN)/python benchmarks/raters.py
+	$(BIN)/python benchmarks/reading.py
 	$(MIRRORED) $(BIN)/python benchmarks/serving.py $(MODEL)
 	$(MIRRORED) $(BIN)/python benchmarks/lm_decoding.py $(REDDIT)
 	$(BIN)/python benchmarks/plot.py run/benchmarks run/benchmarks/speed.svg
