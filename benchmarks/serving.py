@@ -14,7 +14,7 @@ from _common import SEQ2SEQ, listening, train
 from tornado.httpclient import AsyncHTTPClient
 from tornado.websocket import websocket_connect
 
-BUNDLED = "zoo:conceptflow/chitchat/model"
+BUNDLED = "zoo:mask_focus/ubuntu/model"
 TURNS = 4
 TOPICS = "music football pizza school movies dogs coffee work rain books trains chess".split()  # noqa: SIM905
 

@@ -1,6 +1,6 @@
 """Train a tiny ConceptFlow for a minute on chats and WordNet, evaluate it, and let it reply.
 
-Then the zoo's model of the same data replies.
+Then the zoo's two offline models reply.
 
 python scripts/demo.py FOLDER
 """
@@ -22,6 +22,11 @@ POSTS = [
     "I love to eat pizza with my friends.",
     "School has been hard this semester.",
 ]
+UBUNTU_POSTS = [
+    "My wireless card stopped working after the upgrade.",
+    "How do I reinstall grub after installing windows?",
+    "I have no sound from my headphones.",
+]
 
 
 def main(folder: Path) -> None:
@@ -40,8 +45,9 @@ def main(folder: Path) -> None:
         f"with {test['unk_rate'].value():.1%} unknown words."
     )
     chat(model_file, POSTS[:2], inference="topk", topk=5, beam_min_length=8, beam_block_ngram=2)
-    print("\nA minute's training gives poor replies. This model trained for longer.")
+    print("\nA minute's training gives poor replies. The zoo's models trained for longer.")
     chat("zoo:conceptflow/chitchat/model", POSTS)
+    chat("zoo:mask_focus/ubuntu/model", UBUNTU_POSTS)
 
 
 def chat(model_file: str, posts: list[str], **decoding: object) -> None:

@@ -1,7 +1,10 @@
 """The models inside the package, against their cards."""
 
 import codecs
+import gzip
+import json
 import re
+from collections import Counter
 from itertools import islice
 
 import pytest
@@ -14,7 +17,11 @@ from parlai_agents.chat import Chatbot
 from parlai_agents.packing._card import _literal
 from parlai_agents.training import conversations
 
-TASKS = {"conceptflow/chitchat": "concept_demo"}
+TASKS = {
+    "conceptflow/chitchat": "concept_demo",
+    "conceptflow/reddit": "reddit_conceptnet --reddit-test {data}/reddit/ccm_pairs/test.jsonl.gz",
+    "mask_focus/ubuntu": "ubuntu_dialogs --ubuntu-source {data}/ubuntu/dialogues",
+}
 SLURS = codecs.decode(
     "avttre avttn snttbg snt xvxr puvax fcvp genaal ergneq qlxr phag", "rot13"
 ).split()
@@ -22,6 +29,8 @@ SLURS = codecs.decode(
 
 @pytest.fixture(params=TASKS)
 def bundled(request):
+    if request.param == "conceptflow/reddit":
+        request.getfixturevalue("real_data")  # for its graph
     return zoo.entries()[request.param], Chatbot.load(f"zoo:{request.param}/model")
 
 
@@ -44,12 +53,29 @@ def test_a_card_has_the_replies_of_its_model_which_knows_no_slur(bundled):
         assert slurs.isdisjoint(subgraph["zero_hop"] + subgraph["one_hop"] + subgraph["two_hop"])
 
 
-def test_most_replies_to_200_test_posts_are_distinct(bundled):
+def test_most_replies_to_200_test_posts_are_distinct(bundled, request):
     entry, chatbot = bundled
-    chats = conversations(ParlaiParser().parse_args(["-t", TASKS[entry.name]]), "test")
+    task = TASKS[entry.name]
+    data = request.getfixturevalue("real_data").parent if "{data}" in task else None
+    flags = ["-t", *(word.format(data=data) for word in task.split())]
+    chats = conversations(ParlaiParser().parse_args(flags), "test")
     replies = chatbot.replies([chat.turns[:1] for chat in islice(chats, 200)])
     assert len(replies) == 200
     assert len({reply.text for reply in replies}) >= 120
+
+
+def test_the_ubuntu_model_knows_none_of_the_busiest_nicknames(ubuntu):
+    with gzip.open(ubuntu / "dialogues/train.jsonl.gz", "rt", encoding="utf-8") as lines:
+        speakers = Counter(
+            m["from"].lower() for line in lines for m in json.loads(line)["messages"]
+        )
+    ordinary = {"cast", "computer", "gdb", "meet", "modifier", "sw", "whoever", "xorg"}
+    nicknames = {name for name, _ in speakers.most_common(300)} - ordinary
+    home = zoo.entries()["mask_focus/ubuntu"].home
+    for name in ("model.dict", "model.bank.tsv"):
+        words = {line.split("\t")[0].lower() for line in (home / name).read_text().splitlines()}
+        assert "grub" in words
+        assert not words & nicknames
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/serving.md"])

@@ -103,10 +103,13 @@ def test_a_wheel_works_with_stock_parlai_and_leaves_it_untouched(repository, ven
     shutil.rmtree(repository)
     assert "twins run" not in train_evaluate_and_chat(venv, toy, tmp_path / "elsewhere")
     (empty := tmp_path / "empty").mkdir()
-    chat = ("interactive", "-mf", "zoo:conceptflow/chitchat/model")
     parlai = "runpy.run_module('parlai', run_name='__main__')"
-    post, reply = zoo.entries()["conceptflow/chitchat"].samples[0]
-    assert reply in offline(venv / "bin/python", parlai, *chat, cwd=empty, stdin=f"{post}\n")
+    for name in ("conceptflow/chitchat", "mask_focus/ubuntu"):
+        chat, (post, reply) = (
+            ("interactive", "-mf", f"zoo:{name}/model"),
+            zoo.entries()[name].samples[0],
+        )
+        assert reply in offline(venv / "bin/python", parlai, *chat, cwd=empty, stdin=f"{post}\n")
     lm = [venv / "bin/parlai", "train_model", "-m", "concept_lm", *toy.task, "-mf", empty / "lm"]
     assert_refused(subprocess.run(lm, capture_output=True, text=True), "parlai-concepts[lm]")
     call(pip, "uninstall", "-y", "parlai-concepts", cwd=tmp_path)
@@ -140,8 +143,9 @@ def test_the_demo_needs_no_network(tmp_path):
     demo = f"runpy.run_path({str(ROOT / 'scripts/demo.py')!r}, run_name='__main__')"
     printed = offline(sys.executable, demo, "demo", cwd=tmp_path)
     assert "Test perplexity" in printed
-    _, chitchat = printed.split("-mf zoo:")
-    assert (printed.count("Model: "), chitchat.count("Model: ")) == (8, 6)
+    parts = _, chitchat, ubuntu = printed.split("-mf zoo:")
+    assert [part.count("Model: ") for part in parts] == [2, 6, 3]
+    assert "(predicted)" in ubuntu
     assert "-> " in chitchat or " <-" in chitchat
 
 
