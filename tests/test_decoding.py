@@ -6,9 +6,11 @@ import math
 import pytest
 import torch
 from helpers import COLOURS, MOODS, THINGS, TOY_TRIPLES, evaluate, load, replies, run, toy_pairs
+from parlai.core.torch_generator_agent import BeamSearch
 
 from concept_io import InputError
 from parlai_agents.chat._paths import describe
+from parlai_agents.core._search import restrict
 
 THING, COLOUR, MOOD = THINGS[-2], COLOURS[-2], MOODS[-2]
 ASK_COLOUR, ASK_MOOD, ASK_REPEAT = (post for post, _ in toy_pairs([-2]))
@@ -228,3 +230,27 @@ def test_interactive_shows_paths(toy_model, tmp_path):
     assert f"it is {COLOUR}, i think" in result.stdout
     assert f"{THING} -HasColour-> {COLOUR}" in result.stdout
     assert result.stdout.count("[Conceptflow]") == 2
+
+
+@pytest.mark.parametrize("width", [9, 40, 500])
+def test_tied_beams_go_to_the_lowest_ids_at_any_width(width):
+    scores = torch.full((3, width), -9.0)
+    scores[:, 4:9] = -1
+    found = restrict(BeamSearch(3), {}).select_paths(scores, torch.tensor([-5.0, -2, -2]), 1)
+    assert (found.hypothesis_ids.tolist(), found.token_ids.tolist()) == ([1, 1, 1], [4, 5, 6])
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+def test_without_ties_a_beam_step_is_parlais(beams):
+    generator = torch.Generator().manual_seed(0)
+    step = torch.randn(3, 50, generator=generator), torch.randn(beams, generator=generator), 1
+    ours = restrict(BeamSearch(3, verbose=True), {}).select_paths(*step)
+    theirs = BeamSearch(3, verbose=True).select_paths(*step)
+    for name in ("hypothesis_ids", "token_ids", "scores"):
+        assert torch.equal(getattr(ours, name), getattr(theirs, name))
+    assert [d["token_logprob"] for d in ours.token_details] == pytest.approx(
+        [d["token_logprob"] for d in theirs.token_details], abs=1e-5
+    )
+    rows = step[0][ours.hypothesis_ids].argsort(1, descending=True).tolist()
+    ranks = [row.index(token) for row, token in zip(rows, ours.token_ids.tolist(), strict=True)]
+    assert [d["token_rank"] for d in ours.token_details] == ranks

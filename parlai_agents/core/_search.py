@@ -2,7 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
+
+from parlai.core.torch_generator_agent import BeamSearch, _PathSelection
+from torch import Tensor
 
 from concept_io import read_list
 
@@ -36,6 +40,29 @@ def block_list(phrases: Sequence[Phrase], lexicon: Lexicon) -> BlockList:
 
 
 def restrict(search: Any, blocked: BlockList) -> Any:
-    """Give a search its own block list, and keep its reply from being empty."""
+    """Give a search its own block list and order of ties, and keep its reply from being empty."""
     search.min_length = max(1, search.min_length)
+    if type(search) is BeamSearch:
+        search.select_paths = partial(_best_paths, search.beam_size, search.verbose)
     return search.set_block_list(blocked)
+
+
+def _best_paths(
+    count: int, verbose: bool, logprobs: Tensor, prior_scores: Tensor, current_length: int
+) -> _PathSelection:
+    """ParlAI's beam step, with ties going to the lowest id.
+
+    Concepts without a vector of their own can tie exactly. `topk` orders ties by the width of the
+    scores, which depends on the other examples of the batch.
+    """
+    scores = (logprobs[: len(prior_scores)] + prior_scores[:, None]).flatten()
+    leading = (~(scores < scores.topk(count).values[-1])).nonzero()[:, 0]
+    best = leading[scores[leading].argsort(descending=True, stable=True)[:count]]
+    beams, tokens = best // logprobs.shape[1], best % logprobs.shape[1]
+    details = None
+    if verbose:
+        details = [
+            {"token_logprob": row[token].item(), "token_rank": int((row > row[token]).sum())}
+            for row, token in zip(logprobs[beams].log_softmax(1), tokens, strict=True)
+        ]
+    return _PathSelection(beams, tokens, scores[best], details)
