@@ -14,6 +14,7 @@ from parlai.core.params import ParlaiParser
 import zoo
 from concept_io import tokenize
 from parlai_agents.chat import Chatbot
+from parlai_agents.mask_focus._bank import read_bank
 from parlai_agents.packing._card import _literal
 from parlai_agents.training import conversations
 
@@ -72,8 +73,9 @@ def test_the_ubuntu_model_knows_none_of_the_busiest_nicknames(ubuntu):
     ordinary = {"cast", "computer", "gdb", "meet", "modifier", "sw", "whoever", "xorg"}
     nicknames = {name for name, _ in speakers.most_common(300)} - ordinary
     home = zoo.entries()["mask_focus/ubuntu"].home
-    for name in ("model.dict", "model.bank.tsv"):
-        words = {line.split("\t")[0].lower() for line in (home / name).read_text().splitlines()}
+    dictionary = [line.split("\t")[0] for line in (home / "model.dict").read_text().splitlines()]
+    for listed in (dictionary, read_bank(home / "model.bank.tsv")):
+        words = set(map(str.lower, listed))
         assert "grub" in words
         assert not words & nicknames
 
