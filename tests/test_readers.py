@@ -19,6 +19,8 @@ from concept_io import (
     tokenize,
 )
 
+# A test's name holds these bytes, and parallel workers must agree on it, so they hold no date.
+CUT_SHORT = gzip.compress(b"post,response\n" + b"a,b\n" * 99, mtime=0)[:-9]
 COLUMNS = {"post": {"post", "question"}, "response": {"response", "answer"}}
 ROWS = [
     {"post": "Café, please; now", "response": 'two\n"lines"'},
@@ -95,7 +97,7 @@ def test_compressed_files(tmp_path):
         ("t.csv", b"post,response\na,b\ncaf\xe9,x\n", "t.csv:3: not UTF-8"),
         ("t.csv", "post,response\n".encode("utf-16"), "t.csv:1: not UTF-8"),
         ("t.csv", b"post,answer,Answer\n", "t.csv:1: 'answer' and 'Answer' could each be"),
-        ("t.gz", gzip.compress(b"post,response\n" + b"a,b\n" * 99)[:-9], r"t.gz:\d+: .*truncated"),
+        ("t.gz", CUT_SHORT, r"t.gz:\d+: .*truncated"),
     ],
 )
 def test_bad_tables_name_file_line_and_cause(tmp_path, name, content, message):
