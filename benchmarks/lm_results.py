@@ -103,7 +103,7 @@ def swap_graphs(model_file: Path, strength: float) -> None:
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.set_defaults(out=Path("run/lm_results"))
-    parser.add_argument("--steps", type=int, default=1000)
+    parser.add_argument("--steps", type=int, default=400)
     parser.add_argument(
         "--examples", type=int, default=2000, help="To test on; a quarter validate."
     )

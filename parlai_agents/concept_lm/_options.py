@@ -29,6 +29,7 @@ _SMALL = {
     "text_truncate": 256,
     "label_truncate": 96,
     "beam_block_ngram": 4,
+    "log_every_n_secs": 60,  # a step can take seconds on a CPU
 }
 PRESETS = {
     "small": _SMALL,
