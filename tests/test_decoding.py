@@ -2,6 +2,7 @@
 
 import json
 import math
+import random
 
 import pytest
 import torch
@@ -10,7 +11,7 @@ from parlai.core.torch_generator_agent import BeamSearch
 
 from concept_io import InputError
 from parlai_agents.chat._paths import describe
-from parlai_agents.core._search import restrict
+from parlai_agents.core._search import also_blocking, block, restrict
 
 THING, COLOUR, MOOD = THINGS[-2], COLOURS[-2], MOODS[-2]
 ASK_COLOUR, ASK_MOOD, ASK_REPEAT = (post for post, _ in toy_pairs([-2]))
@@ -254,3 +255,16 @@ def test_without_ties_a_beam_step_is_parlais(beams):
     rows = step[0][ours.hypothesis_ids].argsort(1, descending=True).tolist()
     ranks = [row.index(token) for row, token in zip(rows, ours.token_ids.tolist(), strict=True)]
     assert [d["token_rank"] for d in ours.token_details] == ranks
+
+
+def test_a_block_list_blocks_what_parlais_does():
+    rng = random.Random(0)
+    spellings = [rng.choices(range(6), k=rng.randint(2, 4)) for _ in range(40)] + [[5]]
+    search = BeamSearch(50).set_block_list(
+        {n: [s for s in spellings if len(s) == n] for n in range(1, 5)}
+    )
+    for length in (1, 2, 7):
+        search.partial_hyps = torch.tensor([rng.choices(range(6), k=length) for _ in range(50)])
+        block(ours := torch.zeros(50, 6), search.partial_hyps, also_blocking({}, spellings))
+        assert torch.equal(ours, search._block_block_list(torch.zeros(50, 6)))
+        assert 50 < ours.count_nonzero() < 300

@@ -105,10 +105,8 @@ def test_a_wheel_works_with_stock_parlai_and_leaves_it_untouched(repository, ven
     (empty := tmp_path / "empty").mkdir()
     parlai = "runpy.run_module('parlai', run_name='__main__')"
     for name in ("conceptflow/chitchat", "mask_focus/ubuntu"):
-        chat, (post, reply) = (
-            ("interactive", "-mf", f"zoo:{name}/model"),
-            zoo.entries()[name].samples[0],
-        )
+        chat = ("interactive", "-mf", f"zoo:{name}/model")
+        post, reply = zoo.entries()[name].samples[0]
         assert reply in offline(venv / "bin/python", parlai, *chat, cwd=empty, stdin=f"{post}\n")
     lm = [venv / "bin/parlai", "train_model", "-m", "concept_lm", *toy.task, "-mf", empty / "lm"]
     assert_refused(subprocess.run(lm, capture_output=True, text=True), "parlai-concepts[lm]")

@@ -20,7 +20,7 @@ from ..conceptflow._inventory import Inventory
 from ..core._checkpoint import damage_reported
 from ..core._dictionary import SPECIAL_WORDS, Dictionary
 from ..core._lexicon import Lexicon
-from ..core._search import BlockList
+from ..core._search import BlockList, also_blocking, unwanted
 from ..core._search_loop import Trail
 from ..layers import END, NULL, SPECIAL
 from . import _options
@@ -61,7 +61,7 @@ class _Knowledge:
     retriever: Retriever | None
     speller: Speller
     longest_prompt: int
-    dropped: list[list[int]]  # the spellings of what `pack_model` was told to drop
+    dropped: BlockList  # what `pack_model` was told to drop
 
 
 class ConceptLmAgent(GraphAgent):
@@ -127,7 +127,7 @@ class ConceptLmAgent(GraphAgent):
                 logging.info(f"{new:.1%} of the concepts of {opt['kg']} are new to this model.")
             retriever = make_retriever({**opt, "two_hop_candidates": 0}, graph, prior)
         speller, longest = Speller(subwords, graph, prior), longest_prompt(opt, base.window)
-        self.knowledge = _Knowledge(retriever, speller, longest, dropped)
+        self.knowledge = _Knowledge(retriever, speller, longest, also_blocking({}, dropped))
         return build(opt, base, subwords)
 
     def init_optim(self, params: Any, *args: Any, **kwargs: Any) -> Any:
@@ -201,10 +201,10 @@ class ConceptLmAgent(GraphAgent):
         return [list(form) for form in sorted(spelled) if form]
 
     def blocked(self, batch: Any, row: int) -> BlockList:
-        blocked, avoided = super().blocked(batch, row), batch.steerings[row].avoid
-        for form in (*self.knowledge.dropped, *(self._spellings(avoided) if avoided else ())):
-            blocked[len(form)].append(form)
-        return blocked
+        spellings = unwanted(self.beam_block_list, batch.lexicons[row])
+        if avoided := batch.steerings[row].avoid:
+            spellings += self._spellings(avoided)
+        return also_blocking(self.knowledge.dropped, spellings)
 
     def explain(
         self, batch: Any, replies: Sequence[Sequence[int]], trails: Sequence[Trail]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..layers import NULL
 from ._scoring import ScoringAgent, padded_for
-from ._search import BlockList, Phrase, block_list, read_block_list, restrict
+from ._search import BlockList, Phrase, also_blocking, read_block_list, restrict, unwanted
 from ._search_loop import Trail, run_searches
 
 
@@ -82,7 +82,7 @@ class CopyingAgent(ScoringAgent):
 
     def blocked(self, batch: Any, row: int) -> BlockList:
         """What one example's reply must not hold."""
-        return block_list(self.beam_block_list, batch.lexicons[row])
+        return also_blocking({}, unwanted(self.beam_block_list, batch.lexicons[row]))
 
     def _generate(
         self, batch: Any, beam_size: int, max_ts: int, prefix_tokens: Tensor | None = None

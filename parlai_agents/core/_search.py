@@ -1,11 +1,11 @@
 """What ParlAI's tree search needs in order to respect an example's own words."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from parlai.core.torch_generator_agent import BeamSearch, _PathSelection
+from parlai.utils.torch import NEAR_INF
 from torch import Tensor
 
 from concept_io import read_list
@@ -14,7 +14,7 @@ from ..layers import NULL, START, UNKNOWN
 from ._lexicon import Lexicon
 
 Phrase = tuple[str, ...]
-BlockList = dict[int, list[list[int]]]  # n-grams of ids by their length
+BlockList = Mapping[tuple[int, ...], tuple[int, ...]]  # the ids that may not follow each run of ids
 
 
 def read_block_list(path: str | None, split: Callable[[str], list[str]]) -> list[Phrase]:
@@ -23,28 +23,38 @@ def read_block_list(path: str | None, split: Callable[[str], list[str]]) -> list
     return [tuple(split(line + ending)) for line in lines for ending in ("", "s")]
 
 
-def block_list(phrases: Sequence[Phrase], lexicon: Lexicon) -> BlockList:
+def unwanted(phrases: Sequence[Phrase], lexicon: Lexicon) -> list[list[int]]:
     """What one example's reply must not hold: the phrases, and tokens that are not words."""
-    blocked: BlockList = defaultdict(list, {1: [[NULL], [START], [UNKNOWN]]})
-    for phrase in phrases:
-        for whole_names in (False, True):
-            ids = lexicon.encode(phrase, whole_names=whole_names)
-            if UNKNOWN not in ids and ids not in blocked[len(ids)]:
-                blocked[len(ids)].append(ids)
+    spelled = (lexicon.encode(p, whole_names=whole) for p in phrases for whole in (False, True))
+    spellings = [ids for ids in spelled if ids and UNKNOWN not in ids]
     if listed := set(phrases):
         for name, name_id in lexicon.phrases.items():
             parts = (name[start : end + 1] for end in range(len(name)) for start in range(end + 1))
             if not listed.isdisjoint(parts):
-                blocked[1].append([name_id])
-    return blocked
+                spellings.append([name_id])
+    return [[NULL], [START], [UNKNOWN], *spellings]
+
+
+def also_blocking(blocked: BlockList, spellings: Iterable[Sequence[int]]) -> BlockList:
+    more = dict(blocked)
+    for *beginning, last in spellings:
+        more[tuple(beginning)] = (*more.get(tuple(beginning), ()), last)
+    return more
+
+
+def block(scores: Tensor, hypotheses: Tensor, blocked: BlockList) -> None:
+    """As ParlAI blocks, but by lookup: its search walks the whole list for every token."""
+    for row, hypothesis in zip(scores, hypotheses.tolist(), strict=True):
+        endings = (tuple(hypothesis[start:]) for start in range(len(hypothesis) + 1))
+        row[[token for ending in endings for token in blocked.get(ending, ())]] = -NEAR_INF
 
 
 def restrict(search: Any, blocked: BlockList) -> Any:
     """Give a search its own block list and order of ties, and keep its reply from being empty."""
-    search.min_length = max(1, search.min_length)
+    search.min_length, search.blocked = max(1, search.min_length), blocked
     if type(search) is BeamSearch:
         search.select_paths = partial(_best_paths, search.beam_size, search.verbose)
-    return search.set_block_list(blocked)
+    return search
 
 
 def _best_paths(

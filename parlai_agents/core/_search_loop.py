@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..layers import START
 from ..ops import MASKED
+from ._search import block
 
 
 class Trail:
@@ -56,6 +57,7 @@ def run_searches(
             if prefixes is not None and time < prefixes.shape[1]:
                 others = torch.arange(offered.shape[1]) != int(prefixes[example, time])
                 offered = offered.masked_fill(others, MASKED)
+            block(offered, search.partial_hyps[:width], search.blocked)
             trails[example].add(search.partial_hyps[:width], place * width, step.notes)
             search.advance(offered if width == beams else offered.repeat(beams, 1), time)
             if not search.is_done():
