@@ -21,7 +21,7 @@ from tasks.scoring._bootstrap import interval
 from tasks.scoring._command import score_systems
 from tasks.scoring._replies import read_examples
 
-STRENGTHS = (1, 2, 4, 8)
+STRENGTHS = (1, 2, 3, 4)
 PRODUCTS = Path(__file__).with_name("products.tsv")
 THINGS = ("espresso machine", "robot vacuum", "air purifier", "electric bike", "headphones",
           "router", "tent", "printer")  # fmt: skip
@@ -32,7 +32,7 @@ POSTS = ("My {} stopped working. What should I check?", "What should I buy for m
 
 def evaluated(args: argparse.Namespace, arm: str, split: str, strength: float) -> Path:
     """The world log of a seeded part of a split. Its report lies beside it."""
-    size = args.examples if split == "test" else args.examples // 4
+    size = args.examples if split == "test" else args.valid_examples
     part = Path(args.out, f"{split}-{size}.jsonl")
     log = Path(args.out, arm, f"{split}-{size}-{strength}.jsonl")
     if not part.exists():
@@ -90,7 +90,7 @@ def swap_graphs(model_file: Path, strength: float) -> None:
     graph = open_graph(PRODUCTS)
     triples = set(map(graph.triple, range(graph.num_triples)))
     posts = [[post.format(thing)] for thing in THINGS for post in POSTS]
-    for tried in (0, strength):
+    for tried in dict.fromkeys((0, 1, strength)):
         replies = Chatbot.load(model_file, kg=str(PRODUCTS), graph_strength=tried).replies(posts)
         using = sum(any(c["source"] == "one_hop" for c in reply.concepts) for reply in replies)
         shown = [tuple(t) for reply in replies for c in reply.concepts for t in c["path"]]
@@ -104,9 +104,8 @@ def main() -> None:
     parser = argument_parser(__doc__)
     parser.set_defaults(out=Path("run/lm_results"))
     parser.add_argument("--steps", type=int, default=400)
-    parser.add_argument(
-        "--examples", type=int, default=2000, help="To test on; a quarter validate."
-    )
+    parser.add_argument("--examples", type=int, default=1000, help="To test on.")
+    parser.add_argument("--valid-examples", type=int, default=375, help="To choose a strength on.")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", choices=ARMS, help="Train one arm, so that several run at once.")
     args, train_flags = parser.parse_known_args()

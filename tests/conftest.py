@@ -47,6 +47,17 @@ def real_data(monkeypatch):
 
 
 @pytest.fixture
+def hub():
+    """For tests on distilgpt2."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download("distilbert/distilgpt2", "config.json")
+    except Exception as error:
+        pytest.skip(f"the hub is out of reach: {type(error).__name__}")
+
+
+@pytest.fixture
 def ubuntu(real_data):
     """The folder of real Ubuntu data, with the mirror that holds the metrics' word lists."""
     return real_data.parent / "ubuntu"

@@ -7,7 +7,17 @@ import sys
 
 import pytest
 import torch
-from helpers import COLOURS, MOODS, THINGS, evaluate, load, replies, train, write_triples
+from helpers import (
+    COLOURS,
+    MOODS,
+    THINGS,
+    TOY_TRIPLES,
+    evaluate,
+    load,
+    replies,
+    train,
+    write_triples,
+)
 from language_models import END, make_base
 from support import answers, observe
 from test_decoding import MODES
@@ -184,6 +194,23 @@ def test_another_graph_needs_no_training(lm_model, tmp_path):
         assert [list(triple)] in [concept["path"] for concept in reply.concepts]
 
 
+def test_a_small_new_graph_urges_a_neighbour_once_and_an_edited_one_never(lm_model, tmp_path):
+    triple = ("kettle", "Needs", "soap")
+    edited = load(lm_model, kg=str(write_triples(tmp_path / "edited.tsv", [*TOY_TRIPLES, triple])))
+    swapped = load(lm_model, kg=str(write_triples(tmp_path / "swapped.tsv", [triple])))
+
+    def odds(agent):
+        """The logarithm of those of copying the neighbour against the post's concept, by step."""
+        choices = []
+        with agent.model.head.register_forward_hook(lambda _, __, found: choices.append(found)):
+            replies(agent, ["kettle"], eval_labels=["soap is"])
+        own, neighbour = choices[0].copies.unflatten(1, (2, -1)).logsumexp(2).T
+        return neighbour - own
+
+    gain = odds(swapped) - odds(edited)
+    assert gain[[0, -1]].tolist() == pytest.approx([3 * math.log(25 / 2), 0], abs=1e-3)
+
+
 def test_requests_favour_and_avoid_concepts(lm_model, toy_model):
     chatbot, post, colour = Chatbot.load(lm_model), POSTS[0], COLOURS[-2]
     assert colour in chatbot.reply(post).text
@@ -242,13 +269,7 @@ def test_a_packed_model_has_no_path_and_never_writes_a_dropped_word(lm_model, to
 
 
 @pytest.mark.slow
-def test_distilgpt2_spells_a_new_graphs_names(toy, tmp_path):
-    from huggingface_hub import hf_hub_download
-
-    try:
-        hf_hub_download("distilbert/distilgpt2", "config.json")
-    except Exception as error:
-        pytest.skip(f"the hub is out of reach: {type(error).__name__}")
+def test_distilgpt2_spells_a_new_graphs_names(hub, toy, tmp_path):
     graph = write_triples(tmp_path / "shop.tsv", [("kettle", "Needs", "Zirvex descaling tablet")])
     train(*LM, *QUICK, *toy.task, "--kg", graph, "-tstep", 1, "-bs", 2, "-mf", tmp_path / "model")
     chatbot = Chatbot.load(tmp_path / "model", graph_strength=1000.0, label_truncate=32)

@@ -120,15 +120,17 @@ class ConceptLmAgent(GraphAgent):
         with damage_reported(self.checkpoint_path):
             inventory = Inventory.from_saved(self.checkpoint["inventory"])
             dropped = self._spellings(self.checkpoint["dropped"])
-        retriever, prior = None, np.zeros(0, np.float32)
+        model, retriever, prior = build(opt, base, subwords), None, np.zeros(0, np.float32)
         if graph:
             prior, _, new = inventory.match(graph)
             if graph.fingerprint != inventory.fingerprint:
                 logging.info(f"{new:.1%} of the concepts of {opt['kg']} are new to this model.")
+            counts = graph.num_concepts, len(inventory.concepts)
+            model.head.swapped = (1 - new) * graph.num_concepts < max(counts) / 2  # not just edited
             retriever = make_retriever({**opt, "two_hop_candidates": 0}, graph, prior)
         speller, longest = Speller(subwords, graph, prior), longest_prompt(opt, base.window)
         self.knowledge = _Knowledge(retriever, speller, longest, also_blocking({}, dropped))
-        return build(opt, base, subwords)
+        return model
 
     def init_optim(self, params: Any, *args: Any, **kwargs: Any) -> Any:
         rate = self.opt["lm_learningrate"]

@@ -16,6 +16,9 @@ from ._spelling import Offer
 
 _FACTS, _HIDDEN = 9, 32
 _USUAL = 100  # a source of this many concepts is neither lifted nor lowered
+# In a graph that training never saw, a central graph of under _FEW concepts is taken for a curated
+# one. Until a reply has a neighbour, their odds are multiplied by the shortfall to this power.
+_FEW, _CURATED = 25, 3
 # A favoured concept's odds are this times the root of its first token's probability, and grow
 # by the second number at each step until it is said.
 _URGE, _IMPATIENCE = math.log(3), math.log(1.5)
@@ -28,6 +31,7 @@ class Knowledge:
     two_hop: Memory
     lifts: Tensor  # [batch, central and two-hop concepts]
     trust: Tensor  # likewise: the power of the base's probability in the copy score
+    urges: Tensor  # likewise: above zero for the neighbours in a curated graph
 
 
 class Choice(NamedTuple):
@@ -53,7 +57,7 @@ class GraphHead(nn.Module):
         layers: int,
     ) -> None:
         super().__init__()
-        self.ops, self.strength = ops, 1.0
+        self.ops, self.strength, self.swapped = ops, 1.0, False
         self.register_buffer("mean", torch.zeros(lm_size))  # a base's states have huge outliers
         self.register_buffer("spread", torch.ones(lm_size))
         self.state = nn.Linear(lm_size, hidden_size)
@@ -93,12 +97,20 @@ class GraphHead(nn.Module):
         f = self.outer_flow(central[graph.flow_nodes], two_hop, relations, graph.outer_edges)  # (5)
         lifts, trust = self.salience(_facts(offer, names)).unbind(2)
         # A source's share is spread over its concepts, so those of a small graph get more each.
+        few = _FEW if self.swapped else 1
         sizes = [
-            (source.offsets.diff()[:, None].clamp_min(1) / _USUAL).log().expand(-1, source.longest)
+            (source.offsets.diff()[:, None].clamp_min(few) / _USUAL)
+            .log()
+            .expand(-1, source.longest)
             for source in (graph.central, graph.two_hop)
         ]
+        shortfall = few / graph.central.offsets.diff()[:, None].clamp(1, few)
+        mentioned = F.pad(
+            graph.central.pad(graph.zero_hop.to(lifts), 0), (0, graph.two_hop.longest)
+        )
+        urges = _CURATED * shortfall.log() * (1 - mentioned)
         memories = memory(g, graph.central), memory(f, graph.flows), memory(two_hop, graph.two_hop)
-        return Knowledge(*memories, lifts - torch.cat(sizes, 1), (trust + 1.5).sigmoid())
+        return Knowledge(*memories, lifts - torch.cat(sizes, 1), (trust + 1.5).sigmoid(), urges)
 
     def forward(
         self,
@@ -135,6 +147,8 @@ class GraphHead(nn.Module):
         scores = torch.cat(attention, 1) + lifts + trust * fit + self.again * said  # (15)
         strength = math.log(self.strength) if self.strength else MASKED
         pushed = scores + torch.where(said, min(strength, 0.0), strength)  # never urge a repeat
+        urges = knowledge.urges[rows.index]
+        pushed = pushed + urges * ~(said & (urges > 0)).any(1, keepdim=True)
         favoured = (fit_favoured / 2 + _URGE + _IMPATIENCE * times).masked_fill(
             said_favoured, MASKED
         )
