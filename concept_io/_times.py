@@ -26,7 +26,7 @@ class Clock:
     def read(self, text: str, line: int) -> Readings:
         try:
             readings, day_first = _parse(text)
-        except (ValueError, OverflowError):
+        except (ValueError, ArithmeticError):
             raise InputError(f"expected a time, found {excerpt(text)}", self.path, line) from None
         if day_first is not None:
             self._day_first = settled, example = self._day_first or (day_first, text)

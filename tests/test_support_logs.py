@@ -102,6 +102,7 @@ def test_message_lists_take_a_speaker_too(tmp_path):
         ([["1", "", "hi", ""]], r"a.csv:2: the message has no speaker"),
         ([["", "a", "hi", ""]], r"a.csv:2: the message has no conversation"),
         ([["1", "a", "hi", "soon"]], r"a.csv:2: expected a time, found 'soon'"),
+        ([["1", "a", "hi", "09:" + "8" * 40]], r"a.csv:2: expected a time"),
         (
             [["1", "a", "x", "01/02/2020"], ["1", "b", "y", "02/01/2020"]],
             r"a.csv:2: .*day or the month",
