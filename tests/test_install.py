@@ -57,6 +57,13 @@ def venv(tmp_path):
     shutil.rmtree(tmp_path / "venv")
 
 
+def run_tests(venv, name, *flags, cwd):
+    """Some of our tests, on the package that is installed in `venv`."""
+    call(venv / "bin/pip", "install", "--no-compile", "pytest", "hypothesis", cwd=cwd)
+    pytest_ = (venv / "bin/pytest", "-p", "no:cacheprovider", "-q", "--basetemp", cwd / "tests")
+    return call(*pytest_, ROOT / "tests" / name, *flags, cwd=cwd)
+
+
 def train_evaluate_and_chat(venv, toy, folder):
     """Returns what training printed."""
     folder.mkdir()
@@ -110,6 +117,7 @@ def test_a_wheel_works_with_stock_parlai_and_leaves_it_untouched(repository, ven
         assert reply in offline(venv / "bin/python", parlai, *chat, cwd=empty, stdin=f"{post}\n")
     lm = [venv / "bin/parlai", "train_model", "-m", "concept_lm", *toy.task, "-mf", empty / "lm"]
     assert_refused(subprocess.run(lm, capture_output=True, text=True), "parlai-concepts[lm]")
+    assert "3 passed" in run_tests(venv, "test_manual.py", "-m", "slow", cwd=empty)  # the guides
     call(pip, "uninstall", "-y", "parlai-concepts", cwd=tmp_path)
     assert "train_model" in call(venv / "bin/parlai", "--help", cwd=tmp_path)
     assert len(before) > 500
@@ -131,10 +139,8 @@ def test_a_plain_install_from_a_git_url_needs_no_compiler(repository, venv, toy,
     )
     call(pip, "check", cwd=tmp_path)
     assert train_evaluate_and_chat(venv, toy, tmp_path / "elsewhere").count("twins run") == 1
-    tests = (ROOT / "tests/test_concept_lm.py", "-k", "zero or normalised or batch or lora")
-    call(pip, "install", "--no-compile", "hypothesis", cwd=tmp_path)
-    pytest_ = (venv / "bin/pytest", "-p", "no:cacheprovider", "-q")  # on transformers 4.35
-    assert "9 passed" in call(*pytest_, *tests, cwd=tmp_path)
+    chosen = ("-k", "zero or normalised or batch or lora")  # on transformers 4.35
+    assert "9 passed" in run_tests(venv, "test_concept_lm.py", *chosen, cwd=tmp_path)
 
 
 def test_the_demo_needs_no_network(tmp_path):
