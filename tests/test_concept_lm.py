@@ -183,6 +183,16 @@ def test_tokenised_text_is_read_as_typed(lm_model):
     assert [agent.dict.join(tokens, chat) for chat in (True, False)] == ["it's, so", "it 's , so"]
 
 
+def test_label_lengths_count_the_tokens_that_are_scored(lm_model):
+    agent = load(lm_model, lm_detokenize=True, skip_generation=True)
+    metrics = replies(agent, ["hi"], eval_labels=["do n't , ok ?"])[0]["metrics"]
+    total = 6 * math.log(metrics["word_ppl"].value())  # five tokens and the end
+    assert metrics["llen"].value() == pytest.approx(total / metrics["loss"].value())
+    agent.label_truncate = 2
+    cut = replies(agent, ["hi"], eval_labels=["do n't , ok ?"])[0]["metrics"]
+    assert (cut["ltrunc"].value(), cut["ltrunclen"].value()) == (1, metrics["llen"].value() - 2)
+
+
 def test_another_graph_needs_no_training(lm_model, tmp_path):
     triples = [("Acme Kettle", "has colour", "deep sea blue"), ("toaster", "HasColour", "zirûx 9")]
     chatbot = Chatbot.load(

@@ -176,7 +176,15 @@ class ConceptLmAgent(GraphAgent):
     def ground(self, batch: Any, device: torch.device | None) -> list[Lexicon]:
         batch.offer = self.knowledge.speller.offer(batch.subgraphs, batch.steerings)
         self.count_concepts(batch)
+        if batch.label_vec is not None:
+            self._count_labels(batch)
         return [Lexicon(self.dict, [])] * int(batch.batchsize)
+
+    def _count_labels(self, batch: Any) -> None:
+        """The lengths of the responses as they are scored. ParlAI counts them as they came."""
+        lengths = [len(self.dict.subwords.reply(label or "")) + 1 for label in batch.labels]
+        cuts = [max(0, length - self.label_truncate) for length in lengths]
+        batch.counts |= {"llen": lengths, "ltrunc": [cut > 0 for cut in cuts], "ltrunclen": cuts}
 
     def _model_input(self, batch: Any) -> tuple[Any, ...]:
         self.model.head.strength = 1.0 if self.model.training else self.opt["graph_strength"]
