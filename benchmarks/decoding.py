@@ -9,6 +9,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from _common import (
@@ -32,11 +33,23 @@ SEARCHES = {"greedy": 1, "beam": 5}
 
 
 def milliseconds(agent: Any, posts: Sequence[str]) -> float:
+    """For each token. ParlAI's greedy search ignores `--beam-min-length`, so it is set here."""
+    make_search, searches = agent._treesearch_factory, []
+
+    def full_length(*args: Any, **kwargs: Any) -> Any:
+        searches.append(make_search(*args, **kwargs))
+        searches[-1].min_length = TOKENS
+        return searches[-1]
+
     copies = [agent.clone() for _ in posts]
-    start = time.perf_counter()
-    pairs = zip(copies, posts, strict=True)
-    agent.batch_act([copy.observe({"text": post, "episode_done": True}) for copy, post in pairs])
-    return 1000 * (time.perf_counter() - start) / (TOKENS * len(posts))
+    with patch.object(agent, "_treesearch_factory", full_length):
+        start = time.perf_counter()
+        pairs = zip(copies, posts, strict=True)
+        agent.batch_act([c.observe({"text": post, "episode_done": True}) for c, post in pairs])
+        seconds = time.perf_counter() - start
+    if (steps := [len(search.bookkeep) for search in searches]) != [TOKENS] * len(posts):
+        raise RuntimeError(f"each reply should take {TOKENS} steps, and these took {steps}")
+    return 1000 * seconds / (TOKENS * len(posts))
 
 
 def main() -> None:
@@ -51,7 +64,7 @@ def main() -> None:
         variants["int8"] = {"two_hop": "frequency", "int8_output": True}
     variants["selector"] = {"two_hop": "selector"}
     common = {"no_cuda": args.device == "cpu", "datatype": "test", "skip_generation": False}
-    common |= {"beam_min_length": TOKENS, "label_truncate": TOKENS}
+    common |= {"label_truncate": TOKENS}
     with tempfile.TemporaryDirectory() as folder:
         shared = (*task_flags(args), "--dict-file", Path(folder, "dict"), *NO_EVALUATION)
         for name, flags in (("ours", PAPER), ("seq2seq", SEQ2SEQ)):

@@ -39,7 +39,7 @@ def main() -> None:
         if not (model_file := args.model_file):
             flags = ("-m", "concept_lm", "--lm", args.lm, "--lm-tuning", "lora", "-tstep", 1)
             train(model_file := Path(folder, "model"), *flags, *task_flags(args), *NO_EVALUATION)
-        options = {"beam_min_length": TOKENS, "label_truncate": TOKENS, "datatype": "test"}
+        options = {"inference": "greedy", "label_truncate": TOKENS, "datatype": "test"}
         agent = create_agent_from_model_file(str(model_file), options)
     base: Any = AutoModelForCausalLM.from_pretrained(agent.opt["lm"])
     base = base.float().to(agent.device)
