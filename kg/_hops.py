@@ -170,7 +170,7 @@ def _numbers(graph: Graph) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """Each concept's number, and whether it is a date. The name `7 Up` is no measure."""
     numbers, is_date = np.full(graph.num_concepts, np.nan), np.zeros(graph.num_concepts, bool)
     first = 0
-    if graph._base:
+    if graph._base and graph._base.num_triples:
         first, known = graph._base.num_concepts, _index(graph._base)
         numbers[:first], is_date[:first] = known["numbers"], known["is_date"]
     day_first, is_value = days_come_first(graph.concepts), graph.is_value

@@ -9,13 +9,24 @@ import numpy as np
 from ._store import Graph, Ids, Triple, concept_key, guess_values
 
 
+class _Nothing(Graph):
+    """The graph that facts join where a model has no other."""
+
+    def __init__(self) -> None:
+        self._version, self.fingerprint, self._digest = 1, "", ""
+        self.concepts, self.relations, self.num_concepts, self.num_triples = [], [], 0, 0
+        self._triples, self._offsets = np.zeros((0, 3), np.int32), np.zeros(1, np.int64)
+        self._neighbours = self._edges = np.zeros(0, np.int32)
+
+
 class Joined(Graph):
     """`base` and `facts` together. What `base` has keeps its number, and the rest follows it.
 
     A fact's name means the concept of `base` that has it as its name, or else as an alias.
     """
 
-    def __init__(self, base: Graph, facts: Iterable[Triple]) -> None:
+    def __init__(self, base: Graph | None, facts: Iterable[Triple]) -> None:
+        base = base or _Nothing()
         base._load(np.arange(base.num_concepts))
         self._base, self._version, self._details = base, base._version, base._details
         self.concepts, self.relations = list(base.concepts), list(base.relations)

@@ -6,6 +6,7 @@ from parlai.core.dict import DictionaryAgent
 from parlai.core.torch_agent import History
 
 from parlai_concepts.pipelines import Pipeline
+from parlai_concepts.replies import facts_of
 from parlai_concepts.vocabulary import END, TechnicalVocabulary, Vocabulary
 
 TOKENIZER = "concept"
@@ -53,6 +54,7 @@ class TurnHistory(History):
 
     def update_history(self, obs: Any, temp_history: str | None = None) -> None:
         self.own.postscript = temp_history or ""
+        self.own.learn(facts_of(obs.get("facts")))
         for turn in turns_of(obs):
             super().update_history({self.field: turn}, temp_history)
             if turn is not None:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from .config import Config
+from .replies import Facts
 from .vocabulary import END, Vocabulary
 
 
@@ -31,6 +32,7 @@ class History:
         self._config, self._vocabulary = config, vocabulary
         self._turns: list[Turn] = []
         self.postscript = ""  # ParlAI's `temp_history`, which is read after the last turn
+        self.facts: Facts = ()  # the conversation's own, which join the model's graph
         self.memo: dict[Hashable, Any] = {}  # what a model need not compute again for each reply
 
     def hear(self, text: str) -> None:
@@ -42,6 +44,10 @@ class History:
     def say(self, text: str) -> None:
         """Add a turn of the model's own side."""
         self._add(text, f"__p2__ {text}")
+
+    def learn(self, facts: Facts) -> None:
+        """Add facts that hold from now on, in this conversation alone."""
+        self.facts = tuple(dict.fromkeys((*self.facts, *facts)))
 
     def _add(self, text: str, marked: str) -> None:
         tokens = self._vocabulary.read(marked if self._config.person_tokens else text)

@@ -42,6 +42,7 @@ class Example:
     labels: Sequence[str] = ()  # all right responses, of which `response` is one
     # It is told the reply so far, as far as that is sure, and answers whether to go on.
     watch: Callable[[str], bool] | None = None
+    facts: Facts = ()  # its conversation's own
 
 
 class Figure(NamedTuple):
@@ -161,7 +162,6 @@ class Pipeline(ABC, Generic[C]):
 
     def with_facts(self, facts: Facts) -> Self:
         """The same, with `facts` added to its graph. This pipeline learns nothing of them."""
-        assert self.graph
         return self.on_graph(Joined(self.graph, facts))
 
     def history(
@@ -191,7 +191,9 @@ class Pipeline(ABC, Generic[C]):
         ids = history.joined()
         kept = ids[-(self.config.longest_context or 0) :] or [END]  # an encoder needs one token
         kept = kept[::-1] if self.config.history_reversed else kept
-        return Example(history.context, kept, len(ids), response, steering, history.memo)
+        example = Example(history.context, kept, len(ids), response, steering, history.memo)
+        example.facts = history.facts
+        return example
 
     @abstractmethod
     def collate(self, examples: Sequence[Example], training: bool = False) -> Batch: ...

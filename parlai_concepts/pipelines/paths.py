@@ -1,7 +1,7 @@
 """Which concepts the reply of a `Trunk` holds, and how the post leads to each."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -11,8 +11,19 @@ from kg import Graph, Subgraph
 
 from ..decoding import Hypothesis
 from ..nn import GraphIndex, PostNotes
+from .base import Batch
+
+if TYPE_CHECKING:
+    from .posts import PostPipeline
 
 Explained = tuple[dict[str, Any], list[float]]  # and the attention on each concept of its path
+
+
+def explained(
+    pipeline: "PostPipeline[Any]", batch: Batch, row: int, best: Hypothesis, chat: bool
+) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    example = batch.examples[row]
+    return gathered(explain(pipeline.index_of(example), example.subgraph, best), chat)
 
 
 def explain(index: GraphIndex, subgraph: Subgraph, reply: Hypothesis) -> Iterator[Explained]:

@@ -12,7 +12,7 @@ from ..checkpoint import Checkpoint
 from ..config import Options, Scope, setting
 from ..decoding import Hypothesis
 from ..history import History
-from ..nn import Parcel, Sizes, Trunk, padded
+from ..nn import GraphIndex, Parcel, Sizes, Trunk, padded
 from ..ops import GraphOps
 from ..replies import Reply, Span, Steering
 from ..training import Run, Survey, starting_vectors, surveyed
@@ -22,7 +22,7 @@ from .base import NO_STEERING, Batch, Example, Figure, Loss, Unwanted
 from .generator import CPU, Generator
 from .graphs import GraphReader, Mentions, RetrievalConfig, count_concepts, report_linking
 from .inventory import Inventory
-from .paths import explain, gathered
+from .paths import explained
 from .post_weights import Names, Start, carry_over, concept_vectors, take_inventory
 from .recurrent import SizesConfig, tokeniser_of, vocabulary_of, word_log_probs, words_without
 
@@ -264,7 +264,11 @@ class PostPipeline(Generator[P]):
     ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         if not self.NETWORK.SOURCES:
             return [], {}
-        return gathered(explain(self.index, batch.examples[row].subgraph, best), chat)
+        return explained(self, batch, row, best, chat)
+
+    def index_of(self, example: Example) -> GraphIndex:
+        """Of the graph that the example's subgraph is a part of."""
+        return self.index
 
     def linked(self, example: Example, reply: Reply) -> list[Span]:
         return self.reader.linked(example) if self.reader else []
