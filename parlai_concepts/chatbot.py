@@ -69,7 +69,8 @@ class _OwnSpeaker(Speaker):
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         alike: dict[tuple[Facts, Sampling], list[int]] = {}
         for number, request in enumerate(requests):
-            alike.setdefault((request.facts, request.sampling), []).append(number)
+            facts = () if self.pipeline.READS_FACTS else request.facts
+            alike.setdefault((facts, request.sampling), []).append(number)
         replies: dict[int, Reply] = {}
         for (facts, sampling), numbers in alike.items():
             pipeline = self.knowing(facts) if facts else self.pipeline
@@ -82,6 +83,7 @@ class _OwnSpeaker(Speaker):
 
 def _example(pipeline: "Pipeline[Any]", request: Request) -> "Example":
     history = pipeline.history(request.turns, request.watch)
+    history.learn(request.facts)
     example = pipeline.featurise(history, steering=request.steering)
     example.watch = request.watch
     return example
@@ -213,8 +215,13 @@ class Chatbot:
         return (type(pipeline).__doc__ or "").partition("\n")[0] if pipeline else ""
 
     @property
+    def takes_facts(self) -> bool:
+        own = self._speaker
+        return isinstance(own, _OwnSpeaker) and bool(own.pipeline.READS_FACTS or own.pipeline.graph)
+
+    @property
     def graph_source(self) -> str | None:
-        """What `--kg` named, if this chatbot can take further facts or open its graph again."""
+        """What `--kg` named, if this chatbot can open its graph again."""
         if isinstance(own := self._speaker, _OwnSpeaker) and own.pipeline.graph:
             return str(own.pipeline.config.kg)
         return None
@@ -234,9 +241,10 @@ class Chatbot:
         from kg import Joined, facts_about
 
         pipeline = self._speaker.pipeline
-        if not (pipeline and pipeline.graph and "evidence" in pipeline.DETAILS):
+        if not (pipeline and "evidence" in pipeline.DETAILS):
             raise InputError("only a model that gives evidence lists facts")
-        return facts_about(Joined(pipeline.graph, facts) if facts else pipeline.graph, name, most)
+        graph = pipeline.graph if pipeline.graph and not facts else Joined(pipeline.graph, facts)
+        return facts_about(graph, name, most)
 
     def examples(self) -> list[str]:
         """Messages for a newcomer to try. Whether they work with this graph is yet to be seen."""
@@ -249,7 +257,7 @@ class Chatbot:
         """:param body: may name concepts to `favour` or `avoid`, and bring `facts`."""
         if any(steering := Steering.of(body)) and not self.steers:
             raise InputError("`favour` and `avoid` are refused: only concept_lm can be steered")
-        if (facts := facts_of(body.get("facts"))) and not self.graph_source:
+        if (facts := facts_of(body.get("facts"))) and not self.takes_facts:
             raise InputError("`facts` is refused: this model has no graph that they could join")
         asked = [name for name, v in (sampling or Sampling())._asdict().items() if v is not None]
         if asked and not isinstance(self._speaker, _OwnSpeaker):

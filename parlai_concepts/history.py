@@ -25,6 +25,11 @@ class Context(NamedTuple):
         return self.turns[self.start : self.end]
 
 
+def merged(*sets: Facts) -> Facts:
+    """Each fact once, where it first stands."""
+    return tuple(dict.fromkeys(fact for facts in sets for fact in facts))
+
+
 class History:
     """Follows ParlAI's flags for histories, and tokenises each turn once."""
 
@@ -47,7 +52,8 @@ class History:
 
     def learn(self, facts: Facts) -> None:
         """Add facts that hold from now on, in this conversation alone."""
-        self.facts = tuple(dict.fromkeys((*self.facts, *facts)))
+        if facts:
+            self.facts = merged(self.facts, facts)
 
     def _add(self, text: str, marked: str) -> None:
         tokens = self._vocabulary.read(marked if self._config.person_tokens else text)

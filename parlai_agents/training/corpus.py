@@ -18,6 +18,8 @@ from parlai.utils.distributed import get_rank, num_workers
 
 from concept_io import InputError, cached_folder, progress
 from parlai_concepts.config import flag_of
+from parlai_concepts.history import merged
+from parlai_concepts.replies import Facts, facts_of
 from parlai_concepts.training import Conversation
 from parlai_concepts.training.processes import all_gather
 from parlai_concepts.training.run import Episode
@@ -91,6 +93,10 @@ def _labels(message: Any) -> Any:
     return message.get("labels") or message.get("eval_labels") or ()
 
 
+def _facts(episode: list[Any]) -> Facts:
+    return merged(*(facts_of(message.get("facts")) for message in episode))
+
+
 def source_of(opt: Any) -> str:
     return str(opt.get("fromfile_datapath") or opt.get("jsonfile_datapath") or opt["task"])
 
@@ -131,18 +137,21 @@ def conversations(opt: Any, fold: str = "train") -> Iterator[Conversation]:
         earlier = Conversation([], [])
         for episode in episodes(teacher):
             turns: list[str] = []
-            responses = []
+            responses, facts, paths = [], _facts(episode), {}
             for message in episode:
                 turns += [turn or "" for turn in turns_of(message)]
                 if labels := _labels(message):
+                    if fold == "train" and message.get("paths"):
+                        paths[len(turns)] = list(map(facts_of, message["paths"]))
                     responses.append(len(turns))
                     turns.append(labels[0])
             shorter, longer = sorted([earlier.turns, turns], key=len)
             if longer[: len(shorter)] == shorter:
                 turns, responses = longer, sorted({*earlier.responses, *responses})
+                facts, paths = merged(earlier.facts, facts), {**earlier.paths, **paths}
             elif earlier.responses:
                 yield earlier
-            earlier = Conversation(turns, responses)
+            earlier = Conversation(turns, responses, facts, paths)
             if not episode[-1].get("other_side_follows"):
                 yield from [earlier] * bool(responses)
                 earlier = Conversation([], [])

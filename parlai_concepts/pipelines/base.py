@@ -113,6 +113,8 @@ class Pipeline(ABC, Generic[C]):
     EXPLANATION: ClassVar[str] = ""  # the field in which ParlAI shows `describe`, if it explains
     DETAILS: ClassVar[tuple[str, ...]] = ("attention",)  # the keys that `Reply.details` may have
     STEERS: ClassVar[bool] = False  # whether a request may favour and avoid concepts
+    # Whether it reads `Example.facts`. If not, a request's facts reach it by `with_facts`.
+    READS_FACTS: ClassVar[bool] = False
     WHOLE_CONVERSATIONS: ClassVar[bool] = False  # then a batch's size counts conversations
     TAKES_STEPS: ClassVar[bool] = True  # if not, what `prepare` returns is the finished model
     HOLDS: ClassVar[str] = ""  # a warning on packing, if the model holds its data word for word

@@ -3,16 +3,17 @@
 import logging
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 from concept_io import sha256_of
 
 from ..checkpoint import Checkpoint, read_checkpoint
 from ..config import Options
+from ..replies import Facts
 from .processes import wait_for_all
 from .stamps import Stamp, claim
 
@@ -24,9 +25,27 @@ Episode = list[tuple[str, list[str]]]  # each text, with its labels
 Start = Callable[[], Mapping[str, Any]]  # makes the checkpoint that a stage starts from
 
 
-class Conversation(NamedTuple):
+class _Turns(NamedTuple):
     turns: list[str]
     responses: list[int]  # the turns that are labels
+
+
+class Conversation(_Turns):
+    """It unpacks as `turns, responses`, whatever else it has."""
+
+    facts: Facts = ()  # its own, from all of its messages
+    paths: Mapping[int, Sequence[Facts]] = {}  # by response turn: the annotated ways to it
+
+    def __new__(
+        cls,
+        turns: list[str],
+        responses: list[int],
+        facts: Facts = (),
+        paths: Mapping[int, Sequence[Facts]] | None = None,
+    ) -> Self:
+        conversation = super().__new__(cls, turns, responses)
+        conversation.facts, conversation.paths = facts, paths or {}
+        return conversation
 
 
 class Corpus(Protocol):
