@@ -1,6 +1,6 @@
 """Corpus-level metrics in ParlAI's reports, which otherwise hold only sums and means."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ from parlai.utils import logging
 from parlai.utils.misc import warn_once
 
 from concept_io import InputError
-from parlai_concepts.metrics import BATCH, Example, Part, Scorer, Settings, tagger_name
+from parlai_concepts.metrics import BATCH, Example, Makers, Part, Scorer, Settings, tagger_name
 
 
 class _Pool:
@@ -54,7 +54,10 @@ class CorpusMetric(Metric):
 class CorpusMetrics:
     """All copies of a teacher share one. Graphs and programs are opened at the first reply."""
 
-    def __init__(self, opt: Mapping[str, Any], usual: Collection[str]) -> None:
+    def __init__(
+        self, opt: Mapping[str, Any], usual: Collection[str], grounding: Callable[[], Makers] = dict
+    ) -> None:
+        self._grounding = grounding
         self._settings = Settings.of(opt, usual)  # a wrong name fails before training
         self._parts: list[Part] = []
         self._waiting: list[Example] = []  # the judge is faster on many
@@ -63,7 +66,7 @@ class CorpusMetrics:
 
     @cached_property
     def _scorer(self) -> Scorer:
-        scorer = Scorer(self._settings, logging.warning)
+        scorer = Scorer(self._settings, logging.warning, grounding=self._grounding())
         if scorer.families:
             logging.info(f"Reply metrics: {scorer.signature}")
         return scorer

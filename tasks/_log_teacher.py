@@ -79,7 +79,8 @@ class LogTeacher(ConversationTeacher):
                 if redacting:
                     keyed = list(map(masked, keyed))
                     turns = redact_conversation(record.turns)
-                    record = Record(turns, record.responses, list(map(redact, record.distractors)))
+                    distractors = list(map(redact, record.distractors))
+                    record = record._replace(turns=turns, distractors=distractors)
                 record.write(writer)
                 homes.append(SPLITS.index(home))
                 lottery.append(text_key(keyed[0]))

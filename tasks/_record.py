@@ -1,9 +1,10 @@
 """A conversation as a shelf keeps it, and the ParlAI episodes that it is served as."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from concept_io import ShelfWriter
+from parlai_concepts.metrics import Grounds, Triples
 
 from ._splits import draw
 
@@ -12,6 +13,8 @@ class Record(NamedTuple):
     turns: Sequence[str]
     responses: Sequence[int]  # the turns that are labels, ascending, and never the first
     distractors: Sequence[str] = ()  # of the last response
+    facts: Triples = ()
+    annotations: Sequence[Mapping[str, Any]] = ()  # of each response: fields of `Grounds`
 
     @classmethod
     def of(cls, stored: Any) -> "Record":
@@ -19,10 +22,11 @@ class Record(NamedTuple):
         return cls(**stored) if isinstance(stored, dict) else cls(stored, range(1, len(stored), 2))
 
     def write(self, writer: ShelfWriter) -> None:
-        stored: object = self._asdict() | {"responses": list(self.responses)}
-        if list(self.responses) == list(range(1, len(self.turns), 2)) and not self.distractors:
-            stored = self.turns
-        writer.append(stored, len(self.responses), len(self._sides()))
+        """Empty facts and annotations are left out, since ids and fingerprints digest this."""
+        fields = self._asdict() | {"responses": list(self.responses)}
+        stored = {k: v for k, v in fields.items() if v or k not in ("facts", "annotations")}
+        plain = fields["responses"] == list(range(1, len(self.turns), 2)) and not any(self[2:])
+        writer.append(self.turns if plain else stored, len(self.responses), len(self._sides()))
 
     def _sides(self) -> list[list[int]]:
         """In an episode, a label cannot follow a label. So each side is an episode of its own."""
@@ -31,6 +35,11 @@ class Record(NamedTuple):
         for response in self.responses:
             (second if first[-1:] == [response - 1] else first).append(response)
         return [first, second] if second else [first]
+
+    def grounds(self, side: int) -> list[Grounds]:
+        """What is known of each response of an episode. Its messages hold none of it."""
+        notes = dict(zip(self.responses, self.annotations, strict=False))
+        return [Grounds(self.facts, **notes.get(response, {})) for response in self._sides()[side]]
 
     def messages(self, side: int, name: str) -> list[dict[str, Any]]:
         sides, start = self._sides(), 0

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from parlai.core.message import Message
@@ -11,10 +12,12 @@ from parlai.utils.data import DatatypeHelper
 from parlai.utils.distributed import get_rank, num_workers
 
 from concept_io import InputError, Shelf, add_metric_flags, training_order
-from parlai_concepts.metrics import GROUPS, Example, conversation_of
+from parlai_concepts.metrics import GROUNDING, GROUPS, Example, Grounds, Makers, conversation_of
 
 from ._corpus_metrics import CorpusMetrics
 from ._record import Record
+
+_Episode = list[tuple[dict[str, Any], Grounds]]
 
 
 class _Data:
@@ -31,19 +34,20 @@ class _Data:
         self._ends = counts.cumsum() if self.num_episodes > len(counts) else None
         # A conversation's episodes are served together, so that an agent can read it once.
         self.order = (i for place in training_order(len(shelf), opt) for i in self._episodes(place))
-        self._last: tuple[int, list[dict[str, Any]]] = (-1, [])
+        self._last: tuple[int, _Episode] = (-1, [])
 
     def _episodes(self, place: int) -> range:
         if self._ends is None:
             return range(place, place + 1)
         return range(self._ends[place - 1] if place else 0, self._ends[place])
 
-    def episode(self, index: int) -> list[dict[str, Any]]:
+    def episode(self, index: int) -> _Episode:
         if (last := self._last)[0] != index:
             place = index if self._ends is None else int(self._ends.searchsorted(index, "right"))
             position = self.positions[place]
             record, part = Record.of(self.shelf[position]), index - self._episodes(place).start
-            last = self._last = index, record.messages(part, self.shelf.stable_id(position))
+            messages = record.messages(part, self.shelf.stable_id(position))
+            last = self._last = index, list(zip(messages, record.grounds(part), strict=True))
         return last[1]
 
 
@@ -55,6 +59,7 @@ class ConversationTeacher(FixedDialogTeacher):
     USUAL_METRICS: ClassVar[tuple[str, ...]] = tuple(group for group in GROUPS if group != "ubuntu")
 
     _heard: list[str]  # the turns of this episode so far, in evaluation
+    _grounds: dict[str, Grounds]  # of this episode, by `example_id`
 
     @classmethod
     def add_cmdline_args(cls, parser: Any, partial_opt: Any = None) -> Any:
@@ -77,7 +82,8 @@ class ConversationTeacher(FixedDialogTeacher):
         add(
             "--reply-metrics",
             default="auto",
-            help=f"Score replies with these metrics: auto, none, or some of {','.join(GROUPS)}.",
+            help="Score replies with these metrics: auto, none, or some of "
+            f"{','.join(GROUPS)},{GROUNDING}.",
         )
         add(
             "--metrics-kg",
@@ -90,13 +96,19 @@ class ConversationTeacher(FixedDialogTeacher):
     def load(self, opt: Any, split: str) -> Shelf:
         """The conversations of `train`, `valid` or `test`."""
 
+    def grounding(self) -> Makers:
+        """The metrics that read the facts and annotations of this data."""
+        return {}
+
     def __init__(self, opt: Any, shared: Any = None) -> None:
-        self.id = self.NAME
+        self.id, self._grounds = self.NAME, {}
         self.corpus_metrics: CorpusMetrics = (
             shared["corpus_metrics"]
             if shared
             else CorpusMetrics(
-                {**opt, "metrics_kg": opt.get("metrics_kg") or self.METRICS_KG}, self.USUAL_METRICS
+                {**opt, "metrics_kg": opt.get("metrics_kg") or self.METRICS_KG},
+                self.USUAL_METRICS,
+                self.grounding,
             )
         )
         super().__init__(opt, shared)
@@ -121,6 +133,7 @@ class ConversationTeacher(FixedDialogTeacher):
         if not re.fullmatch(rf"{__package__}\.\w+", type(self).__module__):
             return None
         served = [self.data.shelf.digest, bool(self.opt.get("redact")), self.opt.get("mutators")]
+        served += ["without facts"] * (not self.opt.get("dialog_facts", True))
         return f"{self.NAME}-{hashlib.sha256(repr(served).encode()).hexdigest()[:24]}"
 
     def share(self) -> dict[str, Any]:
@@ -131,7 +144,8 @@ class ConversationTeacher(FixedDialogTeacher):
             self._heard += teacher_action.get("turns") or [teacher_action.get("text") or ""]
             conversation = conversation_of(teacher_action.get("example_id"))
             example = Example(model_response["text"], "", tuple(self._heard), None, conversation)
-            self.corpus_metrics.add(example.against(labels))
+            grounds = self._grounds.get(teacher_action.get("example_id"), Grounds())
+            self.corpus_metrics.add(example._replace(grounds=grounds).against(labels))
             self._heard = [] if teacher_action.get("episode_done") else [*self._heard, labels[0]]
 
     def report(self) -> dict[str, Any]:
@@ -159,4 +173,23 @@ class ConversationTeacher(FixedDialogTeacher):
         return int(super().next_episode_idx(num_eps, loop))
 
     def get(self, episode_idx: int, entry_idx: int = 0) -> Message:
-        return Message(self.data.episode(episode_idx)[entry_idx])
+        fields, grounds = self.data.episode(episode_idx)[entry_idx]
+        message = Message(fields)
+        if not entry_idx:
+            self._grounds = {}
+            if grounds.facts and self.opt.get("dialog_facts", True):
+                message["facts"] = [list(fact) for fact in grounds.facts]
+        if not self.training:
+            self._grounds[message["example_id"]] = grounds
+        elif grounds.paths:
+            message["paths"] = [[list(fact) for fact in path] for path in grounds.paths]
+        return message
+
+
+def add_facts_flag(add: Callable[..., object]) -> None:
+    add(
+        "--dialog-facts",
+        type="bool",
+        default=True,
+        help="Give the model each conversation's own facts. The metrics know them either way.",
+    )

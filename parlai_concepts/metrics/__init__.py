@@ -5,9 +5,11 @@ The names in `__all__` are public. The others here serve this project's packages
 
 from .api import Difference, Scores, compare, judge, score
 from .coarse import extractor, tagger_name
-from .example import Example, conversation_of
+from .example import Example, Grounds, Triples, conversation_of
+from .grounding import Unsupported
+from .kvret import EntityF1, KvretEntities
 from .replies import episode_examples, read_examples
-from .scorer import BATCH, GROUPS, Part, Scorer, Settings, chosen_groups
+from .scorer import BATCH, GROUNDING, GROUPS, Makers, Part, Scorer, Settings, chosen_groups
 from .systems import Files, score_files, score_systems
 
 __all__ = ["Difference", "Scores", "compare", "judge", "score"]

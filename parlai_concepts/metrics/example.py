@@ -10,6 +10,19 @@ from concept_io import UNSPACED, space_out
 _OUR_ID = re.compile(r"([0-9a-f]{16}(?:\.\d+)?)-\d+b?")  # a conversation, and a place in it
 
 
+Triples = Sequence[Sequence[str]]
+
+
+class Grounds(NamedTuple):
+    """What a teacher knows of a response beyond its words, and the paths that a model gave."""
+
+    facts: Triples = ()  # the conversation's own
+    paths: Sequence[Triples] = ()  # annotated
+    entities: Sequence[str] | None = None  # annotated
+    domain: str = ""
+    walked: Sequence[Triples] | None = None  # best first
+
+
 class Example(NamedTuple):
     reply: str
     reference: str
@@ -18,6 +31,7 @@ class Example(NamedTuple):
     conversation: str | None = None
     others: tuple[str, ...] = ()  # further references
     loss: tuple[float, int] | None = None  # the model's, in nats, and the tokens that it covers
+    grounds: Grounds = Grounds()
 
     @property
     def references(self) -> tuple[str, ...]:

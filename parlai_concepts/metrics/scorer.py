@@ -20,10 +20,13 @@ from .ubuntu import Ubuntu
 from .variety import Variety
 
 GROUPS = ("overlap", "rouge", "meteor", "novelty", "variety", "concepts", "ubuntu", "judge")
+GROUNDING = "grounding"  # stands for the families that a teacher with facts or paths brings
 BATCH = 512  # examples that are observed together
 
 _NOVELTY = "novelty_"
 _WITHOUT_REFERENCES = ("variety", "judge")
+
+Makers = Mapping[str, Callable[[], Family]]
 
 
 class Part(NamedTuple):
@@ -81,8 +84,8 @@ def chosen_groups(flag: str | None) -> list[str] | None:
     names = [name.strip().lower() for name in (flag or "auto").split(",")]
     if names in (["auto"], ["none"]):
         return None if names == ["auto"] else []
-    if unknown := [name for name in names if name not in GROUPS]:
-        expected = f"auto, none, or some of {','.join(GROUPS)}"
+    if unknown := [name for name in names if name not in (*GROUPS, GROUNDING)]:
+        expected = f"auto, none, or some of {','.join(GROUPS)},{GROUNDING}"
         raise InputError(f"--reply-metrics must be {expected}; found {excerpt(unknown[0])}")
     return names
 
@@ -92,6 +95,7 @@ class Scorer:
 
     :param warn: is told of each group that is left out, or whose figures are in doubt.
     :param posts: whether the examples will have them, and likewise `references`.
+    :param grounding: makes each family of that group.
     """
 
     def __init__(
@@ -101,6 +105,7 @@ class Scorer:
         *,
         posts: bool = True,
         references: bool = True,
+        grounding: Makers | None = None,
     ) -> None:
         self._chosen, self._warn = settings.groups, warn
         kg = None if settings.kg == "none" else settings.kg
@@ -108,6 +113,7 @@ class Scorer:
         self._cut, self._cut_by = cutter(settings.tokenizer), cut_by
         needs = [
             ("concepts", kg, "--metrics-kg"),
+            (GROUNDING, grounding, "a teacher whose data has facts or paths"),
             *((group, posts, "--post or world logs") for group in ("novelty", "judge")),
             *((g, references, "--ref") for g in GROUPS if g not in _WITHOUT_REFERENCES),
         ]
@@ -126,6 +132,10 @@ class Scorer:
             "ubuntu": lambda: Ubuntu(settings.ubuntu_skipping, settings.coarse),
             "judge": lambda: Judge(settings.judge_encoder),
         }
+        if grounding and GROUNDING in groups:
+            if "entity_f1" in grounding and "ubuntu" in groups:
+                raise InputError(f"ubuntu and {GROUNDING} each have an entity_f1; choose one")
+            makers, groups = {**makers, **grounding}, [*groups, *grounding]
         self.families: dict[str, Family] = {}
         for group in filter(groups.__contains__, makers):
             with self._optional(group):
