@@ -6,7 +6,7 @@ from pathlib import Path
 from random import Random
 
 from kg import read_number
-from parlai_concepts.models.graph_chat.scoring import Hop, plain_words
+from parlai_concepts.walking.scoring import Hop, plain_words
 
 SOURCES = Path(__file__).parent / "sources"
 Fields = dict[str, list[str]]

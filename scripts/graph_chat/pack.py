@@ -11,9 +11,9 @@ import zoo
 from concept_io import atomic_folder
 from parlai_concepts.checkpoint import write_compact
 from parlai_concepts.models.graph_chat.config import GraphChatConfig
-from parlai_concepts.models.graph_chat.model import PathModel
 from parlai_concepts.nn.encoder import DEFAULT_ENCODER
 from parlai_concepts.vocabulary import SPECIAL_WORDS, write_dictionary
+from parlai_concepts.walking.model import PathModel
 
 HERE = Path(__file__).parent
 SUMMARY = (

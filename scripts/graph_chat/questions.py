@@ -10,7 +10,7 @@ from domains import Domain, Link, Move, Schema, Type
 
 from parlai_concepts.models.graph_chat.learning import Lesson
 from parlai_concepts.models.graph_chat.operators import find_operators
-from parlai_concepts.models.graph_chat.scoring import OTHER, SUBJECT, Path
+from parlai_concepts.walking.scoring import OTHER, SUBJECT, Path
 
 _OPENINGS = """can you tell me|do you know|please tell me|i want to know|hi|so|and|ok|quick question
 |i was wondering|any idea|i'd like to know|remind me|hey|could you check|sorry|just curious"""

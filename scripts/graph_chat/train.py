@@ -11,8 +11,8 @@ from domains import read_domains
 from questions import lessons
 
 from parlai_concepts.models.graph_chat.learning import Lesson, lesson_losses
-from parlai_concepts.models.graph_chat.model import PathModel
 from parlai_concepts.nn.encoder import DEFAULT_ENCODER
+from parlai_concepts.walking.model import PathModel
 
 BATCH, POOL = 32, 8  # a pool of batches is sorted by length, to spare padding
 FAST = torch.cpu._is_avx512_bf16_supported()

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ...walking.layout import Layout
+from ...walking.scoring import FILLERS, stem, words_of
 from .finding import Kind
-from .layout import Layout
 from .operators import NAME
 from .reading import Asked, Thing
-from .scoring import FILLERS, stem, words_of
 from .telling import Answer
 
 _ORDINALS = """first|1st|former second|2nd third|3rd fourth|4th fifth|5th sixth|6th seventh|7th

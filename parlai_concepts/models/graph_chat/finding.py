@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from ...walking.layout import Step
+
 Triple = tuple[str, str, str]
 NOT_IN_GRAPH = "(not in the graph)"  # the label of a question that has no answer
 
@@ -25,13 +27,6 @@ class Kind(StrEnum):
     NO_SUBJECT = "no_subject"  # the question names nothing in the graph
     GREETING = "greeting"  # also the reply to "what can you do?"
     THANKS = "thanks"  # also the reply to a goodbye
-
-
-class Step(NamedTuple):
-    """One hop along a relation, named as the graph spells it."""
-
-    relation: str
-    backwards: bool = False  # from a triple's tail to its head
 
 
 class Walk(NamedTuple):

@@ -7,13 +7,13 @@ from math import prod
 
 import numpy as np
 
+from ...walking.layout import TRUE, Layout, Steps
+from ...walking.scoring import Scorer, stems_of
 from .finding import Finding, Kind
 from .guesses import LIMIT, Guess
-from .layout import TRUE, Layout, Steps
 from .measures import Measure, choose_measure
 from .reach import Reach
 from .reading import Asked, Thing
-from .scoring import Scorer, stems_of
 from .telling import MOST_ANSWERS, Answer, Teller
 
 MOST_COUNTED = 500  # things whose triples are given as the evidence of a count

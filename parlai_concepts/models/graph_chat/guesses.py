@@ -8,11 +8,11 @@ from math import prod
 
 import numpy as np
 
-from .cues import judge_of
-from .layout import Layout, Steps
+from ...walking.cues import judge_of
+from ...walking.layout import Layout, Steps
+from ...walking.scoring import Scorer, stems_of
 from .reach import Reach
 from .reading import Asked, Thing
-from .scoring import Scorer, stems_of
 
 LIMIT = 500  # edges a step, while guesses are compared
 _WORTH_ALL = 0.05  # the least weight for which a guess is followed through all of a hub's edges

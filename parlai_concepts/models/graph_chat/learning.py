@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from .model import PathModel
-from .scoring import Path
+from ...walking.model import PathModel
+from ...walking.scoring import Path
 
 
 @dataclass(frozen=True)

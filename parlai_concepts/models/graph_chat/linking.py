@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from kg import Mention, Names, find_numbers
 
-from .layout import FALSE, TRUE, Layout
+from ...walking.layout import FALSE, TRUE, Layout
+from ...walking.pausing import pause
+from ...walking.scoring import FILLERS, stem, stems_of, words_of
 from .operators import NAME, find_operators
-from .pausing import pause
 from .reading import Asked, Thing, lowered
-from .scoring import FILLERS, stem, stems_of, words_of
 
 MOST_CHARACTERS = 600  # of a question; the rest is not read
 MOST_THINGS = 6

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from kg import Edges, Ids, Number, read_number
 
-from .cues import judge_of
+from ...walking.cues import judge_of
+from ...walking.layout import Layout, shares
+from ...walking.scoring import Scorer, WordScorer, stems_of
 from .finding import Bound
-from .layout import Layout, shares
 from .operators import Operator
 from .reach import Reach
-from .scoring import Scorer, WordScorer, stems_of
 
 _FEW = 1000  # nodes whose numbers are simply all looked up
 _MONEY = frozenset("$€£¥₹")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from kg import Number, find_numbers
 
-from .scoring import FILLERS, OTHER, SUBJECT
+from ...walking.scoring import FILLERS, OTHER, SUBJECT
 
 NAME = OTHER  # what hides each character of a name from these rules
 

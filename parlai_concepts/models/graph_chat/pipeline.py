@@ -20,13 +20,13 @@ from ...pipelines import Batch, Example, Figure, Generated, Loss, Pipeline, Unwa
 from ...replies import Reading, Reply, Span
 from ...training import Run
 from ...vocabulary import SPECIAL_WORDS
+from ...walking.model import PathModel
+from ...walking.pausing import watched_by
+from ...walking.scoring import WordScorer, plain_words
 from .config import GraphChatConfig
 from .finding import NOT_IN_GRAPH, Finding, Triple
 from .learning import lesson_losses
 from .linking import MOST_CHARACTERS
-from .model import PathModel
-from .pausing import watched_by
-from .scoring import WordScorer, plain_words
 from .supervision import Supervisor
 from .walker import TURNS, Walker
 from .writers import make_writer

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from .layout import Steps
+from ...walking.layout import Steps
+from ...walking.scoring import FILLERS, OTHER, SELECTS, SUBJECT, words_of
 from .operators import NAME, Operator, find_operators
-from .scoring import FILLERS, OTHER, SELECTS, SUBJECT, words_of
 
 _POLITE = re.compile(
     r"^(\W*\b(hi|hello|hey|ok|okay|so|and|also|well|thanks|thank you|please|sorry|great|cool)\b"

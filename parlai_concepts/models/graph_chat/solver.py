@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...walking.layout import Layout, shares
+from ...walking.scoring import CLASSIFIES, SUBJECT, Scorer, stem, stems_of
 from .finding import Finding, Kind, Step
 from .following import Follower
 from .guesses import LIMIT, Guess, Guesser
-from .layout import Layout, shares
 from .measures import Measure, choose_measure
 from .operators import NAME
 from .reach import Reach
 from .reading import Asked, Thing
-from .scoring import CLASSIFIES, SUBJECT, Scorer, stem, stems_of
 from .telling import MOST_ANSWERS, Answer, Teller, joined
 
 _JOINS = re.compile(r"\s*(,|,? ?(and|or|&|vs\.?|versus|with|to))\s*(the |an? |of |for |in )*")

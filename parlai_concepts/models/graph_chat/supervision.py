@@ -6,13 +6,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from .cues import judge_of
+from ...walking.cues import judge_of
+from ...walking.layout import Steps
+from ...walking.scoring import SUBJECT, stems_of
 from .finding import NOT_IN_GRAPH
-from .layout import Steps
 from .learning import Lesson
 from .reach import Reach
 from .reading import Asked, Thing
-from .scoring import SUBJECT, stems_of
 from .walker import Walker
 
 _RIVALS = 30  # the likeliest paths, that the right ones have to beat

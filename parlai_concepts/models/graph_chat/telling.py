@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from kg import Ids
 
+from ...walking.layout import Layout, Steps
 from .finding import Finding, Kind, Step, Triple, Walk
-from .layout import Layout, Steps
 from .reading import Asked, Thing
 
 MOST_ANSWERS = 20

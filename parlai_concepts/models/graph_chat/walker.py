@@ -7,13 +7,13 @@ from functools import cached_property, lru_cache
 
 from kg import Graph
 
+from ...walking.layout import Layout
+from ...walking.pausing import pause
+from ...walking.scoring import Scorer, plain_words, stems_of, words_of
 from . import dialogue
 from .finding import Finding, Kind, Walk
-from .layout import Layout
 from .linking import MOST_CHARACTERS, Reader
-from .pausing import pause
 from .reading import Asked
-from .scoring import Scorer, plain_words, stems_of, words_of
 from .solver import Solver
 from .telling import Answer, joined
 from .writers import question_about

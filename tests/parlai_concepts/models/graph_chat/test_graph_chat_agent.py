@@ -10,9 +10,9 @@ from walks import PRODUCTS, make_encoder, write_catalogue
 from concept_io import InputError
 from parlai_concepts import Chatbot
 from parlai_concepts.checkpoint import read_checkpoint, write_checkpoint
-from parlai_concepts.models.graph_chat.model import PathModel
 from parlai_concepts.nn.encoder import Encoder
 from parlai_concepts.packing import Packing, pack
+from parlai_concepts.walking.model import PathModel
 
 BASE = "zoo:graph_chat/base/model"
 

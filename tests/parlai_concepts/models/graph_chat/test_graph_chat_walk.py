@@ -10,8 +10,8 @@ from walks import PRODUCTS, TRIPLES, write_catalogue
 
 from kg import Graph, Node, Value, open_graph, write_store
 from parlai_concepts.models.graph_chat.finding import Bound, Kind, Step
-from parlai_concepts.models.graph_chat.scoring import WordScorer, plain_words
 from parlai_concepts.models.graph_chat.walker import Walker
+from parlai_concepts.walking.scoring import WordScorer, plain_words
 
 
 @pytest.fixture(scope="module")

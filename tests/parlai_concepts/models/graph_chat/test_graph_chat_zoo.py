@@ -12,8 +12,8 @@ from walks import PRODUCTS, TRIPLES, write_catalogue
 import zoo
 from concept_io import Unavailable
 from parlai_concepts import Chatbot
-from parlai_concepts.models.graph_chat.scoring import SUBJECT
 from parlai_concepts.nn.encoder import DEFAULT_ENCODER, encoder_files
+from parlai_concepts.walking.scoring import SUBJECT
 
 SCRIPTS = ROOT / "scripts/graph_chat"
 

@@ -8,12 +8,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from kg import Graph, Hops, Ids, Number, read_number, unit_in
 
-from .finding import Step
 from .pausing import pause
 from .scoring import CLASSIFIES, Hop, Judge, plain_words, stems_of
 
@@ -35,6 +35,13 @@ _PROMINENT = (
     "description|summary|brand|maker|manufacturer",
     "price|cost",
 )
+
+
+class Step(NamedTuple):
+    """One hop along a relation, named as the graph spells it."""
+
+    relation: str
+    backwards: bool = False  # from a triple's tail to its head
 
 
 class Layout:

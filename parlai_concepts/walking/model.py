@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from ...nn.encoder import Encoder
+from ..nn.encoder import Encoder
 from .scoring import FILLERS, OTHER, SUBJECT, Hop, Judge, Path, Scores, calibrated, words_of
 
 MOST_HOPS = 3
