@@ -1,11 +1,15 @@
-"""When a reply depended on something: a concept's lift, from its probability with and without."""
+"""Whether a reply depended on something, from a concept's probability with and without it.
+
+A reply's `concepts` lists every concept with its path, as released. Each entry gains the keys of
+`weighed`, and only those with `cause` are shown as an explanation.
+"""
 
 import math
+from typing import Any
 
 from ..explanations import MOST_LIFT
 
 CLEAR_LIFT = 2.0
-_CLEAR_GAIN = 0.0
 
 
 def lift(with_it: float, without: float) -> float:
@@ -18,6 +22,9 @@ def lift(with_it: float, without: float) -> float:
 
 def clear_lift(with_it: float, without: float) -> float | None:
     """The lift, if it is enough to show."""
-    clear = with_it - without >= math.log(CLEAR_LIFT)
-    gained = math.exp(with_it) - math.exp(without) >= _CLEAR_GAIN
-    return lift(with_it, without) if clear and gained else None
+    return found if (found := lift(with_it, without)) >= CLEAR_LIFT else None
+
+
+def weighed(with_it: float, without: float) -> dict[str, Any]:
+    """The `lift` and the `cause` of an entry of `concepts`."""
+    return {"lift": lift(with_it, without), "cause": clear_lift(with_it, without) is not None}

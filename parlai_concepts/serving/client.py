@@ -13,7 +13,7 @@ import websocket
 
 from concept_io import TOKEN
 
-from ..explanations import describe
+from ..explanations import causes, describe
 from .terminal import messages, remarks, show
 
 
@@ -34,7 +34,8 @@ def chat(socket: websocket.WebSocket) -> None:
             raise ConnectionError("the server closed the connection")
         frame = json.loads(received)
         speaker = "Error" if "error" in frame else "Model"
-        show(frame["text"], [*map(describe, frame.get("concepts", ())), *remarks(frame)], speaker)
+        shown = map(describe, causes(frame.get("concepts", ())))
+        show(frame["text"], [*shown, *remarks(frame)], speaker)
 
 
 def main() -> None:

@@ -62,7 +62,11 @@ def _explanation(**required: Schema) -> Schema:
     spans = _list(_object({"start": _WHOLE, "end": _WHOLE, "concept": _TEXT}))
     wishes = _list(_object({"name": _TEXT, "met": _FLAG}))
     unread = _object({"spans": _list(_list(_WHOLE)), "turns": _WHOLE}, {"system": _WHOLE})
-    concepts = _list(_object({"concept": _TEXT, "source": _TEXT, "path": _TRIPLES}))
+    weighed = {
+        "lift": _said({"type": "number"}, "How many times as likely the path made the concept."),
+        "cause": _said(_FLAG, "Whether that is clear. If false, the path explains nothing."),
+    }
+    concepts = _list(_object({"concept": _TEXT, "source": _TEXT, "path": _TRIPLES}, weighed))
     optional = {
         "linked": _said(spans, "The parts of the message that the model took for concepts."),
         "said": _said(spans, "The parts of the reply that are concepts."),

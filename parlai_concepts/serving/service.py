@@ -14,6 +14,7 @@ from concept_io.web import Guarded, Refusal, check_text
 from kg import stamp_of
 
 from ..chatbot import Chatbot, Request, Sampling
+from ..explanations import causes
 from ..replies import Reply
 from . import LONGEST_TEXT, REMEMBERED_CHARACTERS, REMEMBERED_TURNS
 from .batcher import Batcher
@@ -124,6 +125,6 @@ def fields_of(reply: Reply, forgotten: int = 0) -> dict[str, Any]:
 
 def _worth(reply: Reply) -> int:
     """Paths, evidence and suggestions show more than concepts that are only repeated."""
-    shown = ("evidence", "suggestions", "predicted_concepts")
-    rich = any(c["path"] for c in reply.concepts) or any(map(reply.details.get, shown))
+    shown, others = causes(reply.concepts), map(reply.details.get, ("evidence", "suggestions"))
+    rich = any(c["path"] or c["source"] == "predicted" for c in shown) or any(others)
     return 2 if rich else bool(reply.concepts)

@@ -17,9 +17,11 @@ from concept_io import UTTERANCE_END, InputError, bare, split_technical, token_s
 from ...checkpoint import Checkpoint, read_checkpoint
 from ...config import Options, Scope
 from ...decoding import Decoding, Hypothesis
+from ...explanations import causes, describe
 from ...nn import Histories, Hred, HredSizes
 from ...ops import GraphOps
 from ...pipelines import Batch, Example, Figure, Generated, HierarchicalPipeline, Loss, Unwanted
+from ...pipelines.causes import weighed
 from ...pipelines.hierarchical import HierarchicalConfig, carry_over, draw_weights, word_rows
 from ...pipelines.recurrent import words_without
 from ...replies import Reply, Span
@@ -30,6 +32,7 @@ from .bank import BankConfig, Variants, read_spellings, write_names
 from .concept_decoder import SPECIAL
 from .config import MaskFocusConfig
 from .discovery import discover
+from .lifts import Said, with_and_without
 from .model import MaskFocus, draw_concepts
 from .phrasal import PhrasalMaskFocus, finder_of
 from .probe import HredScorer, stamp_of
@@ -207,13 +210,19 @@ class MaskFocusPipeline(HierarchicalPipeline[MaskFocusConfig]):
         network, names, context = self.network, self.ids.names, batch.inputs[0].context(row)
         predicted = [concept for concept in encoded.offered[row].tolist() if concept >= 0]
         mentioned = dict.fromkeys(c for turn in context for c in network.concepts_in(turn))
-        starts: dict[int, int] = {}  # a predicted `bag` is said by `lost bag` too
+        said: dict[int, Said] = {}  # a predicted `bag` is said by `lost bag` too
         apart = set(self.ids.finder.apart(best.ids))
         for start, end, concept in self.ids.finder.everywhere(best.ids):
             if concept in predicted or (start, end, concept) in apart:
-                starts.setdefault(concept, start)
+                said.setdefault(concept, Said(start, end, concept))
+        pairs = {}  # a concept that comes from the bank alone has no source to take away
+        if sourced := [said[c] for c in said if c in predicted or c in mentioned]:
+            found = with_and_without(
+                network, self.ids.finder, context, predicted, best.ids, sourced
+            )
+            pairs = {one.concept: pair for one, pair in zip(sourced, found, strict=True)}
         concepts = []
-        for concept, start in starts.items():
+        for start, _, concept in said.values():
             source, copied = "context" if concept in mentioned else "bank", 0.0
             if concept in predicted:
                 notes, source = best.notes(start), "predicted"
@@ -221,8 +230,8 @@ class MaskFocusPipeline(HierarchicalPipeline[MaskFocusConfig]):
                 odds = notes.copies[column] - notes.as_words[column]
                 known = best.ids[start] < len(self.vocabulary)
                 copied = round(float(odds.sigmoid()), 3) if known else 1.0
-            name = names[concept]
-            concepts.append({"concept": name, "source": source, "path": [], "copied": copied})
+            entry = {"concept": names[concept], "source": source, "path": [], "copied": copied}
+            concepts.append(entry | weighed(*pairs.get(concept, (0.0, 0.0))))
         return concepts, {
             "context_concepts": [names[concept] for concept in mentioned],
             "predicted_concepts": [names[concept] for concept in predicted],
@@ -262,7 +271,7 @@ class MaskFocusPipeline(HierarchicalPipeline[MaskFocusConfig]):
         return [f"I have a problem with {concept}." for concept in self.checkpoint["bank"][:6]]
 
     def describe(self, reply: Reply, heard: str) -> list[str]:
-        """With the concepts in brackets."""
+        """What the model did, with the concepts in brackets, and then what made a difference."""
         mentioned, tokens = reply.details["context_concepts"], self.vocabulary.read(heard)
         now = {name for _, _, name in self._runs(tokens, mentioned)}
         earlier = [concept for concept in mentioned if concept not in now]
@@ -271,6 +280,7 @@ class MaskFocusPipeline(HierarchicalPipeline[MaskFocusConfig]):
             *[f"earlier:   {', '.join(earlier[-10:])}"] * bool(earlier),
             f"predicted: {', '.join(reply.details['predicted_concepts']) or 'none'}",
             f"copied:    {self._marked(self.vocabulary.split(reply.text), _copied(reply))}",
+            *(f"cause:     {describe(concept)}" for concept in causes(reply.concepts)),
         ]
 
     def _marked(self, tokens: Sequence[str], concepts: Collection[str]) -> str:

@@ -5,6 +5,8 @@ import { button, counted, element } from "./dom.js";
 const MOST_ROWS = 10;
 const note = (text) => element("p.note", text);
 const percent = (share) => `${Number((100 * share).toPrecision(share < 0.995 ? 2 : 3))}%`;
+const MOST_LIFT = 1000;
+const likelier = (lift) => `${lift >= MOST_LIFT ? "over " : ""}${lift.toLocaleString("en")} times as likely`;
 
 // A tree is a list of branches, each with a `name`, the `relation` that leads to it, and `branches`.
 function grow(branches, name, triple) {
@@ -23,31 +25,28 @@ function drawTree(branches, drawNode) {
   return element("ul", branches.map(item));
 }
 
-function paths({ concepts, attention, steering }) {
+function paths({ concepts, steering }) {
   const roots = [];
-  concepts.forEach(({ concept, path, source }, number) => {
-    if (source === "favoured") return;
+  concepts.forEach(({ concept, path, source, lift, cause }) => {
+    if (source === "favoured" || cause === false) return;
     const names = [concept];
     for (const [head, , tail] of path.toReversed()) names.unshift(tail === names[0] ? head : tail);
     let branch = { branches: roots };
-    names.forEach((name, hop) => {
-      branch = grow(branch.branches, name, path[hop - 1]);
-      branch.share = Math.max(branch.share ?? 0, attention?.[number]?.[hop] ?? 0);
-    });
-    branch.said = true;
+    names.forEach((name, hop) => (branch = grow(branch.branches, name, path[hop - 1])));
+    Object.assign(branch, { said: true, lift });
   });
   const favoured = steering?.favour.filter(({ met }) => met).map(({ name }) => name) ?? [];
   const asked = favoured.length && note(`As you asked, the reply has ${favoured.join(", ")}.`);
-  if (!roots.length) return [asked, note("No path through a graph leads from your words to this reply.")];
-  const node = ({ name, said, share }) =>
+  if (!roots.length) return [asked, note("No path through a graph made a word of this reply clearly likelier.")];
+  const node = ({ name, said, lift }) =>
     element(
       said ? "span.node.said" : "span.node",
       element("span.name", name),
-      share >= 0.0005 && element("small", ` ${percent(share)}`),
-      said && element("span.unseen", ", in the reply"),
+      said && element("span.unseen", ", in the reply,"),
+      lift && element("small", ` ${likelier(lift)}`),
     );
   return [
-    note("Paths from your words through the graph. Filled concepts are in the reply, and a percentage is the attention on a concept as it was written."),
+    note("Paths from your words through the graph. Filled concepts are in the reply, and each says how much likelier it was than without its path."),
     element("div.tree", drawTree(roots, node)),
     asked,
   ];
@@ -99,19 +98,21 @@ function focus({ context_concepts: heard, predicted_concepts: predicted, concept
   const mentions = before.flatMap(({ reply }, number) => [...reply.linked, ...(number < before.length - 1 ? reply.said : [])]);
   const latest = (name) => mentions.findLastIndex(({ concept }) => concept === name);
   const recent = heard.toSorted((a, b) => latest(b) - latest(a)).slice(0, MOST_ROWS);
-  const columns = [heard, predicted, concepts.map(({ concept }) => concept)];
+  const lifts = new Map(concepts.filter(({ cause }) => cause).map(({ concept, lift }) => [concept, lift]));
+  const columns = [heard, predicted, [...lifts.keys()]];
   const names = [...new Set([...columns[1], ...columns[2], ...recent])];
   if (!names.length) return [note("The model found no concept in the conversation, and predicted none.")];
   const cell = (name, column) => {
     if (!columns[column].includes(name)) return element("td");
-    const node = element(column === 2 ? "span.node.said" : "span.node", element("span.name", name));
+    const said = column === 2, lift = said && element("small", ` ${likelier(lifts.get(name))}`);
+    const node = element(said ? "span.node.said" : "span.node", element("span.name", name), lift);
     const joins = [-1, 1].filter((side) => columns[column + side]?.includes(name));
     return element(["td", ...joins.map((side) => (side < 0 ? "from" : "to"))].join("."), element("div", node));
   };
-  const titles = ["In the context", "Predicted", "In the reply"].map((title) => element("th", title));
+  const titles = ["In the context", "Predicted", "Shaped the reply"].map((title) => element("th", title));
   const rows = names.map((name) => element("tr", columns.map((_, column) => cell(name, column))));
   return [
-    note("The model predicts a few concepts from those of the context, and builds its reply on them."),
+    note("The model finds concepts in the context, and predicts a few. A concept of the reply is filled if predicting it, or else mentioning it, made it clearly likelier."),
     element("table.focus", element("thead", element("tr", titles)), element("tbody", rows)),
   ];
 }
