@@ -37,6 +37,25 @@ def add_flags(parser: ArgumentParser) -> None:
         help="Show on the card the model's replies to the posts in this file, one a line.",
     )
     add(
+        "--sample-conversations",
+        metavar="FILE",
+        help="Show on the card whole conversations with the user's turns in this file: one a line, "
+        "with an empty line between conversations, or JSON with `turns` and `facts`.",
+    )
+    add(
+        "--task-conversations",
+        type=at_least(0),
+        default=0,
+        help="Also show this many with the user's turns and facts of the first ones of --task. "
+        "This puts their text on the card.",
+    )
+    add(
+        "--offensive-replies",
+        metavar="TEXT",
+        default="",
+        help="Say on the card how many offensive replies you counted, and among which posts.",
+    )
+    add(
         "-ne",
         "--num-examples",
         type=at_least(1),

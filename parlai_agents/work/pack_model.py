@@ -2,8 +2,9 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import islice
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -12,7 +13,12 @@ from parlai.scripts import eval_model
 from parlai.scripts.train_model import setup_args
 
 import zoo
-from parlai_concepts.packing import Packing, pack
+from concept_io import InputError
+from parlai_concepts.packing import Packing, Script, pack
+from parlai_concepts.replies import facts_of
+
+from ..text import turns_of
+from ..training.corpus import episodes, ordered_teachers
 
 _NOT_FLAGS = ("model", "preset", "model_file", "load_from_checkpoint", "dict_class")
 
@@ -21,13 +27,28 @@ def run(opt: Any) -> tuple[dict[str, Any], str]:
     """The entry as JSON, and as text."""
     packing = Packing.of(opt)
     command = training_command(Opt.load(f"{packing.model_file}.opt"))
-    entry, facts = pack(packing, opt["override"], command, partial(_figures, opt))
+    scripts = list(islice(_scripts(opt), opt["task_conversations"]))
+    entry, facts = pack(packing, opt["override"], command, partial(_figures, opt), scripts)
     result = {"name": entry.name, "out": str(out := Path(packing.out)), "bytes": entry.size}
     return result | {"dropped": facts.dropped, "figures": facts.figures}, (
         f"Packed {entry.name} into {out} ({entry.size / 1e6:.1f} MB). Read its {zoo.CARD}, then try"
         f"\n  PARLAI_CONCEPTS_ZOO={out} parlai interactive -mf zoo:{entry.name}/model"
         f"\n{facts.holds}"
     ).rstrip()
+
+
+def _scripts(opt: Any) -> Iterator[Script]:
+    """Where a teacher serves both sides of a conversation, only the first is taken."""
+    if not opt["override"].get("task"):
+        raise InputError("--task-conversations needs --task (-t)")
+    for teacher in ordered_teachers(opt, opt["datatype"].partition(":")[0]):
+        again = False
+        for episode in episodes(teacher):
+            facts = (fact for message in episode for fact in facts_of(message.get("facts")))
+            if not again:
+                turns = [turns_of(message)[-1] or "" for message in episode]
+                yield Script(turns, tuple(dict.fromkeys(facts)))
+            again = bool(episode[-1].get("other_side_follows"))
 
 
 def _figures(opt: Any, model_file: Path, needed: Mapping[str, Any]) -> dict[str, float]:

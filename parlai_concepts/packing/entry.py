@@ -3,7 +3,7 @@
 import json
 import re
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -21,11 +21,13 @@ from ..models import find_model
 from ..pipelines import Unwanted
 from ..vocabulary import write_dictionary
 from .card import Facts, card_lines
+from .samples import Script, played, read_scripts
 
 # All of a run's options that chatting needs. The others hold paths, or concern training.
 _KEPT = re.compile(
     r"model|preset|inference|beam_(size|min_length|length_penalty|delay|\w*block_ngram)|top[kp]"
     r"|temperature|history_size|person_tokens|use_reply|delimiter|split_lines|(text_|label_)?truncate"
+    r"|rerank_\w+"
 )
 _POSTS = (
     "Hello! How are you today?",
@@ -54,6 +56,8 @@ class Packing(Settings):
     data_terms: str = "Not stated."
     limits: str = ""
     sample_posts: str | None = None
+    sample_conversations: str | None = None
+    offensive_replies: str = ""
     datatype: str = "test"
 
     def check(self) -> None:
@@ -67,15 +71,22 @@ class Packing(Settings):
 
 
 def pack(
-    packing: Packing, given: Options, command: str, evaluate: Evaluate
+    packing: Packing,
+    given: Options,
+    command: str,
+    evaluate: Evaluate,
+    scripts: Sequence[Script] = (),
 ) -> tuple[zoo.Entry, Facts]:
     """:param given: flags that change the model's stored settings, or its way of decoding.
     :param command: how it was trained, for its card.
+    :param scripts: conversations for the card, beside those of `--sample-conversations`.
     """
     old, out = read_checkpoint(packing.model_file), Path(packing.out)
     saved = read_options(packing.model_file)
     options = {key: value for key, value in {**saved, **given}.items() if _KEPT.fullmatch(key)}
     posts = read_list(packing.sample_posts) if packing.sample_posts else _POSTS
+    if packing.sample_conversations:
+        scripts = [*read_scripts(packing.sample_conversations), *scripts]
     with atomic_folder(out, zoo.CATALOGUE) as draft:
         needed, dropped, private = _write_model(old, saved, given, packing, draft)
         (draft / "model.opt").write_text(json.dumps(options, indent=1) + "\n", "utf-8")
@@ -90,9 +101,11 @@ def pack(
             packing.url,
             samples=[[post, chatbot.reply(post).text] for post in posts],
         )
+        conversations = [(script, played(chatbot, script)) for script in scripts]
         figures, inference = evaluate(draft / zoo.MODEL, needed), options.get("inference", "greedy")
         holds = find_model(old["agent"]).HOLDS
-        facts = Facts(command, old.get("progress"), dropped, private, figures, inference, holds)
+        made = command, old.get("progress"), dropped, private
+        facts = Facts(*made, figures, inference, holds, conversations, packing.offensive_replies)
         lines = card_lines(entry, facts, packing.data_terms, packing.datatype, packing.limits)
         (draft / zoo.CARD).write_text("\n".join(lines) + "\n", "utf-8")
         entry = replace(entry, files=zoo.listed_files(draft))

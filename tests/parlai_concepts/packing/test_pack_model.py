@@ -1,18 +1,34 @@
 """`pack_model` makes a small, movable model, without the words that it is told to drop."""
 
+import json
 import shlex
 import shutil
+from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import BRIEF, COLOURS, MOODS, THINGS, evaluate, load, pack, replies, train, write_pairs
+from helpers import (
+    BRIEF,
+    COLOURS,
+    MOODS,
+    ROOT,
+    THINGS,
+    evaluate,
+    load,
+    pack,
+    replies,
+    train,
+    write_pairs,
+)
 from parlai.scripts.train_model import TrainModel
-from posts import ASK_MOOD
+from posts import ASK_COLOUR, ASK_MOOD, THING
 from support import answers
 
 from concept_io import InputError
 from kg import Retriever, open_graph
 from parlai_concepts import Chatbot
+from parlai_concepts.packing.card import revised
+from parlai_concepts.packing.samples import Script, played, read_scripts
 
 
 def test_a_packed_model_is_small_movable_and_true_to_its_card(packed, toy_model, toy, tmp_path):
@@ -36,6 +52,63 @@ def test_a_packed_model_is_small_movable_and_true_to_its_card(packed, toy_model,
     command = next(line for line in card.splitlines() if line.startswith("parlai train_model"))
     flags = TrainModel.setup_args().parse_args(shlex.split(command)[2:])
     assert [flags[key] for key in ("max_train_steps", "dialog_source", "seed")] == [150, "data", 1]
+
+
+def test_a_card_holds_whole_conversations_and_a_count(packed, toy_model, toy, tmp_path):
+    plain = (packed / "README.md").read_text()
+    assert "## Conversations" not in plain and "## Offensive replies\n\nNot counted." in plain
+    script = {"turns": [ASK_MOOD, ASK_COLOUR], "facts": [[THING, "Owner", "ann|bo"]]}
+    (tmp_path / "chats.jsonl").write_text(json.dumps(script))
+    flags = ("--sample-conversations", tmp_path / "chats.jsonl", "--task-conversations", 2)
+    flags += ("--offensive-replies", "2 of 50.", "-ne", 1)
+    pack("-mf", toy_model, "--out", tmp_path / "out", *toy.task, *flags)
+    card, chatbot = (tmp_path / "out/README.md").read_text(), Chatbot.load(tmp_path / "out/model")
+    first = chatbot.reply(ASK_MOOD, facts=script["facts"]).text
+    second = chatbot.reply(ASK_COLOUR, [ASK_MOOD, first], facts=script["facts"]).text
+    assert f"|---|---|\n| {ASK_MOOD} | {first} |\n| {ASK_COLOUR} | {second} |\n\n" in card
+    assert card.count("| User | Model |") == 3 and rf"| {THING} | Owner | ann\|bo |" in card
+    assert "## Offensive replies\n\n2 of 50.\n\n## Limits" in card
+    ours, released = (
+        json.loads((folder / "catalogue.json").read_text())["models"][0]
+        for folder in (tmp_path / "out", ROOT / "tests/fixtures/packed_v1")
+    )
+    assert ours.keys() == released.keys()
+
+
+def test_a_script_is_played_with_the_models_own_replies_and_its_facts():
+    def reply(text, history, facts):
+        return SimpleNamespace(text=f"{text}{len(facts)}({' '.join(history)})")
+
+    script = Script(["a", "b"], (("x", "y", "z"),))
+    assert played(SimpleNamespace(reply=reply), script) == ["a1()", "b1(a a1())"]
+
+
+@pytest.mark.parametrize(
+    "text", ["\ufeff\r\na\r\n b\r\n \r\n\r\nc", '{"Turns": ["a", "b"]}\n["c"]', '[["a","b"],["c"]]']
+)
+def test_scripts_are_read_from_text_and_from_json(text, tmp_path):
+    (tmp_path / "chats").write_bytes(text.encode())
+    assert read_scripts(tmp_path / "chats") == [Script(["a", "b"]), Script(["c"])]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("\n\n", "chats: holds no conversation"),
+        ('["a"]\n{"turns": "b"}', "chats:2: `turns` must list"),
+        ('{"turns": ["a"], "facts": [["b"]]}', r"chats:1: `facts\[0\]` must be three"),
+    ],
+)
+def test_a_bad_script_is_named(text, message, tmp_path):
+    (tmp_path / "chats").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_scripts(tmp_path / "chats")
+
+
+def test_a_cards_sections_are_replaced_or_added():
+    card = "# m\n\n## A\n\nold\n\n## Limits\n\nmine\n"
+    expected = "# m\n\n## A\n\nnew\n\n## B\n\nmore\n\n## Limits\n\nmine\n"
+    assert revised(card, ["## B\n\nmore\n", "## A\n", "new\n"]) == expected
 
 
 def test_private_words_stop_it_until_told(tmp_path):
