@@ -39,12 +39,15 @@ def cached_corpus(
         (folder / "warnings.json").write_text(json.dumps(said))
         label_cached(folder, [path for paths in files.values() for path in paths])
 
-    stamps = [[split, *map(_stamp, paths)] for split, paths in sorted(files.items())]
-    key = hashlib.sha256(json.dumps([_RECIPE, stamps, settings]).encode()).hexdigest()[:24]
-    folder = cached_folder(f"corpora/{task}-v{SHELF_VERSION}-{key}", fill)
+    folder = cached_folder(f"corpora/{task}-v{SHELF_VERSION}-{cache_key(files, settings)}", fill)
     for message in read_json(folder / "warnings.json"):
         warnings.warn(message, stacklevel=1)
     return folder
+
+
+def cache_key(files: Files, settings: Sequence[object]) -> str:
+    stamps = [[split, *map(_stamp, paths)] for split, paths in sorted(files.items())]
+    return hashlib.sha256(json.dumps([_RECIPE, stamps, settings]).encode()).hexdigest()[:24]
 
 
 def _stamp(path: Path) -> tuple[object, ...]:

@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from parlai.utils import logging
@@ -28,8 +28,6 @@ from ._record import Record
 from ._splits import HELD_OUT_SPLITS, SPLITS, Lottery, Numbers, draw, text_key
 from ._teacher import ConversationTeacher
 
-_HELD_OUT = 0.05
-
 
 @lru_cache(maxsize=1)
 def _announce(corpus: Path, account: str) -> None:
@@ -38,6 +36,8 @@ def _announce(corpus: Path, account: str) -> None:
 
 
 class LogTeacher(ConversationTeacher):
+    HELD_OUT: ClassVar[float] = 0.05  # for each split that has no file
+
     @classmethod
     def add_cmdline_args(cls, parser: Any, partial_opt: Any = None) -> Any:
         add = parser.add_argument_group("Logs").add_argument
@@ -75,6 +75,9 @@ class LogTeacher(ConversationTeacher):
         def build(writer: ShelfWriter) -> dict[str, Numbers]:
             lottery, homes, lots = Lottery(seed), array("B"), array("d")
             for home, record in read(reading):
+                if not record.responses:
+                    reading.left_out["conversations without a response to learn"] += 1
+                    continue
                 keyed = record.turns if subset else record.turns[:1]
                 if redacting:
                     keyed = list(map(masked, keyed))
@@ -90,7 +93,9 @@ class LogTeacher(ConversationTeacher):
             pool = splits["train"] if carved else np.arange(0)
             canned = lottery.skip_canned(pool, lambda number: Record.of(writer[number]).turns)
             for name in carved:
-                splits["train"], splits[name] = lottery.hold_out(splits["train"], _HELD_OUT, name)
+                splits["train"], splits[name] = lottery.hold_out(
+                    splits["train"], self.HELD_OUT, name
+                )
             sizes = ", ".join(f"{len(splits[name]):,} {name}" for name in SPLITS)
             canning = f"; {canned:,} with a canned opening go by a later turn" * bool(canned)
             account = reading.account(source, len(writer)), f"Split: {sizes}{canning}."

@@ -12,7 +12,15 @@ from parlai.utils.data import DatatypeHelper
 from parlai.utils.distributed import get_rank, num_workers
 
 from concept_io import InputError, Shelf, add_metric_flags, training_order
-from parlai_concepts.metrics import GROUNDING, GROUPS, Example, Grounds, Makers, conversation_of
+from parlai_concepts.metrics import (
+    GROUNDING,
+    GROUPS,
+    Example,
+    Grounds,
+    Makers,
+    conversation_of,
+    walked_in,
+)
 
 from ._corpus_metrics import CorpusMetrics
 from ._record import Record
@@ -145,6 +153,7 @@ class ConversationTeacher(FixedDialogTeacher):
             conversation = conversation_of(teacher_action.get("example_id"))
             example = Example(model_response["text"], "", tuple(self._heard), None, conversation)
             grounds = self._grounds.get(teacher_action.get("example_id"), Grounds())
+            grounds = grounds._replace(walked=walked_in(model_response) if grounds.paths else None)
             self.corpus_metrics.add(example._replace(grounds=grounds).against(labels))
             self._heard = [] if teacher_action.get("episode_done") else [*self._heard, labels[0]]
 

@@ -34,10 +34,7 @@ class DialogFileTeacher(LogTeacher):
             for home, paths in files.items():
                 dialogues = read_dialogues(paths, reading=reading)
                 for dialogue in with_exchanges(dialogues, paths[0], reading):
-                    if dialogue.responses:
-                        yield dialogue.split or home, Record(dialogue.turns, dialogue.responses)
-                    else:
-                        reading.left_out["conversations without a response to learn"] += 1
+                    yield dialogue.split or home, Record(dialogue.turns, dialogue.responses)
             reading.check_speakers(source)
 
         reading = Reading.of(opt)

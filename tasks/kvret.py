@@ -32,11 +32,7 @@ class KvretTeacher(LogTeacher):
 
         def read(reading: Reading) -> Iterator[tuple[str, Record]]:
             for home in sorted(source.dialogues):
-                for record in source.records(home):
-                    if record.responses:
-                        yield home, record
-                    else:
-                        reading.left_out["conversations without a response to learn"] += 1
+                yield from ((home, record) for record in source.records(home))
 
         return self.shelved(opt, split, folder, files, [], Reading(), read)
 

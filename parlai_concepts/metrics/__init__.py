@@ -6,7 +6,7 @@ The names in `__all__` are public. The others here serve this project's packages
 from .api import Difference, Scores, compare, judge, score
 from .coarse import extractor, tagger_name
 from .example import Example, Grounds, Triples, conversation_of
-from .grounding import Unsupported
+from .grounding import GraphEntities, ListedEntities, PathRecall, Unsupported, walked_in
 from .kvret import EntityF1, KvretEntities
 from .replies import episode_examples, read_examples
 from .scorer import BATCH, GROUNDING, GROUPS, Makers, Part, Scorer, Settings, chosen_groups

@@ -18,6 +18,7 @@ class Grounds(NamedTuple):
 
     facts: Triples = ()  # the conversation's own
     paths: Sequence[Triples] = ()  # annotated
+    ends: Sequence[str] = ()  # the entity that each of them leads to
     entities: Sequence[str] | None = None  # annotated
     domain: str = ""
     walked: Sequence[Triples] | None = None  # best first

@@ -1,12 +1,13 @@
 """Entity F1 on KVRET, by the protocol of Mem2Seq, GLMP and DF-Net (Qin et al. 2020)."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from concept_io import InputError, StrPath, read_json
 
 from .example import Example, Grounds
 from .family import Family, Sums, ratio
+from .grounding import ListedEntities
 
 DOMAINS = ("navigate", "schedule", "weather")
 
@@ -26,20 +27,12 @@ _REWRITES = [
 ]
 
 
-def _words(text: str) -> list[str]:
-    text = " ".join(_WORD.findall(text.lower()))
-    for pattern, replacement in _REWRITES:
-        text = pattern.sub(replacement, text)
-    return text.split()
-
-
-class KvretEntities:
+class KvretEntities(ListedEntities):
     """Puts natural text into the published form, in which each entity is one token."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self.listed = frozenset(name.lower().replace(" ", "_") for name in names)
-        self._joined = {tuple(_words(name)): name for name in sorted(self.listed)}
-        self._longest = max(map(len, self._joined), default=1)
+        super().__init__(sorted(self.listed))
 
     @classmethod
     def read(cls, path: StrPath) -> "KvretEntities":
@@ -50,14 +43,15 @@ class KvretEntities:
         except (AttributeError, TypeError):
             raise InputError("expected a list of names for each kind of entity", path) from None
 
+    @staticmethod
+    def words(text: str) -> list[str]:
+        text = " ".join(_WORD.findall(text.lower()))
+        for pattern, replacement in _REWRITES:
+            text = pattern.sub(replacement, text)
+        return text.split()
+
     def tokens(self, text: str) -> list[str]:
-        words, tokens, start = _words(text), [], 0
-        while start < len(words):
-            ends = range(min(start + self._longest, len(words)), start + 1, -1)
-            end = next((e for e in ends if tuple(words[start:e]) in self._joined), start + 1)
-            tokens.append(self._joined.get(tuple(words[start:end]), words[start]))
-            start = end
-        return tokens
+        return [self._names.get(piece, piece[0]) for piece in self.cut(text)]
 
     def found(self, text: str, grounds: Grounds) -> set[str]:
         """The tokens that are in the list of entities, or are values of the dialogue's table."""
@@ -70,13 +64,6 @@ class KvretEntities:
         if (given := example.grounds.entities) is not None:
             return set(given)
         return set(self.tokens(example.reference)) & self.listed
-
-    # As `Unsupported` asks.
-
-    words = staticmethod(_words)
-
-    def named(self, text: str, grounds: Grounds) -> Iterable[Sequence[str]]:
-        return map(_words, self.found(text, grounds))
 
 
 class EntityF1(Family):
