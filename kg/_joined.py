@@ -2,9 +2,11 @@
 
 import hashlib
 from collections.abc import Iterable
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._store import Graph, Ids, Triple, concept_key, guess_values
 
@@ -33,9 +35,8 @@ class Joined(Graph):
         added = np.array(self._numbered(base, facts), np.int32).reshape(-1, 3)
         self._triples = np.concatenate([base._triples, added])
         self.num_concepts, self.num_triples = len(self.concepts), len(self._triples)
-        guessed = guess_values(self.concepts[base.num_concepts :], _own(added[:, 0], base))
-        self.is_value = np.concatenate([base.is_value, guessed])
-        content = repr([base._digest, list(map(self.triple, range(-len(added), 0)))])
+        names = self.concepts[base.num_concepts :], self.relations[len(base.relations) :]
+        content = repr([base._digest, names, added.tobytes()])
         self.fingerprint = self._digest = hashlib.sha256(content.encode()).hexdigest()
 
         # A concept's new edges go after its old ones.
@@ -46,6 +47,14 @@ class Joined(Graph):
         self._neighbours = np.insert(base._neighbours, places, far[order])
         self._edges = np.insert(base._edges, places, ids.repeat(2)[order])
         self._offsets = offsets + np.bincount(near + 1, minlength=len(offsets)).cumsum()
+
+    @cached_property
+    def is_value(self) -> NDArray[np.bool_]:
+        base = self._base
+        assert base
+        heads = _own(self._triples[base.num_triples :, 0], base)
+        guessed = guess_values(self.concepts[base.num_concepts :], heads)
+        return np.concatenate([base.is_value, guessed])
 
     def __reduce__(self) -> Any:
         raise TypeError("a graph with a request's facts stays in its process")
@@ -60,22 +69,21 @@ class Joined(Graph):
         concepts: dict[str, int] = {}
         relations = {concept_key(name): number for number, name in enumerate(self.relations)}
         rows: dict[tuple[int, int, int], None] = {}
+        key, in_base = cache(concept_key), cache(lambda name: base._named(name)[:1])
 
         def number(name: str, ids: dict[str, int], names: list[str]) -> int:
-            if (found := ids.setdefault(concept_key(name), len(names))) == len(names):
+            if (found := ids.setdefault(key(name), len(names))) == len(names):
                 names.append(name)
             return found
 
         for head, relation, tail in facts:
-            known = [base._named(name)[:1] for name in (head, tail)]
-            if concept_key(head) == concept_key(tail) or known[0] == known[1] != []:
+            heads, tails = in_base(head), in_base(tail)
+            if key(head) == key(tail) or heads == tails != []:
                 continue
-            first, last = (
-                ids[0] if ids else number(name, concepts, self.concepts)
-                for name, ids in zip((head, tail), known, strict=True)
-            )
+            first = heads[0] if heads else number(head, concepts, self.concepts)
+            last = tails[0] if tails else number(tail, concepts, self.concepts)
             row = first, number(relation, relations, self.relations), last
-            if not (all(known) and _holds(base, row)):
+            if not (heads and tails and _holds(base, row)):
                 rows[row] = None
         return list(rows)
 

@@ -55,14 +55,20 @@ class Retriever:
         self.linker = Linker(graph, exact=exact, version=version)
         self._rank_by(prior)
 
-    def _rank_by(self, prior: ArrayLike | None) -> None:
+    def _rank_by(self, prior: ArrayLike | None, nearly: Ids | None = None) -> None:
+        """:param nearly: an order of the first concepts that is almost right, which saves time."""
         graph = self.graph
         scores = np.zeros(graph.num_concepts) if prior is None else np.asarray(prior, float)
         if scores.shape != (graph.num_concepts,):
             raise ValueError(f"the prior has shape {scores.shape}, not ({graph.num_concepts},)")
         # Retrieval works on ranks, in which a cut is a comparison.
-        self._by_rank = np.lexsort((-np.diff(graph._offsets), -scores))
-        self._rank, self._usable = np.argsort(self._by_rank), int((scores != -np.inf).sum())
+        ids = np.arange(len(scores))
+        keys = np.empty(len(ids), complex)  # these sort by their real part, and then by the other
+        keys.real, keys.imag = -scores, ids - np.diff(graph._offsets).astype(float) * len(ids)
+        order = ids if nearly is None else np.concatenate([nearly, ids[len(nearly) :]])
+        self._by_rank = order[keys[order].argsort(kind="stable")]
+        self._rank, self._usable = np.empty_like(ids), int((scores != -np.inf).sum())
+        self._rank[self._by_rank] = ids
         self._row = lru_cache(maxsize=100_000)(self._read_row)
         self._best_neighbours = lru_cache(maxsize=100_000)(self._read_best_neighbours)
 

@@ -56,8 +56,12 @@ class TaskCorpus:
     def _read(self, teachers: list[Any], fingerprint: str | None) -> Iterator[Episode]:
         total = 0
         for messages in (episode for teacher in teachers for episode in episodes(teacher)):
-            episode = [(m.get("text") or "", list(_labels(m))) for m in messages]
-            total += int.from_bytes(hashlib.sha256(json.dumps(episode).encode()).digest())
+            episode = Episode((m.get("text") or "", list(_labels(m))) for m in messages)
+            brought = enumerate(message.get("facts") for message in messages)
+            episode.facts = {place: facts_of(facts) for place, facts in brought if facts}
+            paths = [(i, m["paths"]) for i, m in enumerate(messages) if m.get("paths")]
+            content = json.dumps(episode.record + paths)
+            total += int.from_bytes(hashlib.sha256(content.encode()).digest())
             yield episode
         self._sums[fingerprint] = total
 

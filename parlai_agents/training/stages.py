@@ -50,8 +50,9 @@ class SubsetTeacher(FixedDialogTeacher):
 
     def get(self, episode_idx: int, entry_idx: int = 0) -> Message:
         episode = self.shelf[episode_idx]
-        text, labels = episode[entry_idx]
+        text, labels, *facts = episode[entry_idx]
         message = Message(text=text, episode_done=entry_idx == len(episode) - 1)
+        message = Message(message, facts=facts[0]) if facts else message
         return Message(message, labels=labels) if labels else message
 
 

@@ -35,3 +35,4 @@ class Seq2SeqPipeline(PostPipeline[Seq2SeqConfig]):
     """Attends to the post, and knows no graph."""
 
     NAME, CONFIG, NETWORK = "baselines/seq2seq", Seq2SeqConfig, Seq2Seq
+    READS_FACTS = False

@@ -82,9 +82,12 @@ class GraphIndex:
         ids[rare] = self.num_words + np.arange(rare.sum())
         return ids
 
-    def pack(self, subgraphs: Sequence[Subgraph]) -> PackedGraph:
-        concepts = np.concatenate([s.concepts for s in subgraphs])
-        ids = np.concatenate([self.extended_ids(s) for s in subgraphs])
+    def pack(
+        self, subgraphs: Sequence[Subgraph], own: Sequence["GraphIndex"] | None = None
+    ) -> PackedGraph:
+        """:param own: each subgraph's index, where they are parts of different graphs."""
+        pairs = list(zip(own or [self] * len(subgraphs), subgraphs, strict=True))
+        ids = np.concatenate([index.extended_ids(s) for index, s in pairs])
         hop_sizes = np.array([[len(s.zero_hop), len(s.one_hop), len(s.two_hop)] for s in subgraphs])
         hops = np.tile(np.arange(3), len(subgraphs)).repeat(hop_sizes.ravel())
         starts = hop_sizes.sum(1).cumsum() - hop_sizes.sum(1)
@@ -98,7 +101,8 @@ class GraphIndex:
             edges = np.concatenate(tables)
             shifts = starts.repeat([len(table) for table in tables])
             sources, targets = edges[:, SOURCE] + shifts, edges[:, TARGET] + shifts
-            relations = self._relations(edges[:, TRIPLE], concepts[sources])
+            kinds = [i._relations(t, s) for (i, s), t in zip(pairs, tables, strict=True)]
+            relations = Segments(np.concatenate(kinds), 2 * self.num_relation_rows)
             return places[sources], places[targets], relations
 
         sources, targets, relations = join([s.central_edges for s in subgraphs])
@@ -111,7 +115,7 @@ class GraphIndex:
             Segments(first_of_flow.cumsum() - 1, len(flow_nodes)),
             Segments(targets, len(two_hop)),
         )
-        rows = self.concept_rows[concepts]
+        rows = np.concatenate([index.concept_rows[s.concepts] for index, s in pairs])
         return PackedGraph(
             central=central,
             central_rows=_tensor(rows[is_central]),
@@ -127,12 +131,13 @@ class GraphIndex:
             width=max(self.num_words, int(ids.max(initial=0)) + 1),
         )
 
-    def _relations(self, triple_ids: Ids, sources: Ids) -> Segments:
+    def _relations(self, edges: Ids, subgraph: Subgraph) -> Ids:
         if self.graph is None:
-            return Segments([], 2 * self.num_relation_rows)
-        heads, relations, _ = self.graph._triples.take(triple_ids, 0).T
-        rows = self.relation_rows[relations] + self.num_relation_rows * (heads != sources)
-        return Segments(rows, 2 * self.num_relation_rows)
+            return np.zeros(0, np.int64)
+        heads, relations, _ = self.graph._triples.take(edges[:, TRIPLE], 0).T
+        against = heads != subgraph.concepts[edges[:, SOURCE]]
+        rows: Ids = self.relation_rows[relations] + self.num_relation_rows * against
+        return rows
 
 
 def _tensor(ids: Ids) -> Tensor:

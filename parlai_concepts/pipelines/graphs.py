@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from concept_io import TOKENIZER_VERSION, InputError, at_least, tokenize
-from kg import NAMED, Graph, Limits, Linker, Retriever, copy_store, is_address, open_graph
+from kg import NAMED, Graph, Ids, Limits, Linker, Retriever, copy_store, is_address, open_graph
 
 from ..checkpoint import Checkpoint
 from ..config import Config, Options, Scope, setting
@@ -132,6 +133,7 @@ class GraphReader(Retriever):
 
     :param two_hop: how many two-hop concepts it offers.
     :param version: of the tokeniser.
+    :param plain: the reader of the graph that facts have joined, whose ranking saves time.
     """
 
     def __init__(
@@ -141,12 +143,16 @@ class GraphReader(Retriever):
         inventory: Inventory,
         two_hop: int | None,
         version: int = TOKENIZER_VERSION,
+        plain: "GraphReader | None" = None,
     ) -> None:
         limits = Limits(config.kg_post_concepts, config.kg_neighbours, two_hop)
-        self.prior = inventory.match(graph)[0]
+        self.prior, self._plain = inventory.match(graph)[0], plain
         super().__init__(graph, limits, prior=self.prior, exact=config.kg_exact, version=version)
         self._turns, self._version, self._inventory = config.kg_turns, version, inventory
         self._folds: dict[int, GraphReader] = {}
+
+    def _rank_by(self, prior: ArrayLike | None, nearly: Ids | None = None) -> None:
+        super()._rank_by(prior, self._plain._by_rank if self._plain else nearly)
 
     def without(self, response: str | None) -> "GraphReader":
         """The reader for a training example, whose prior has not counted that example's response.
@@ -159,6 +165,7 @@ class GraphReader(Retriever):
         if (fold := fold_of(tokenize(response, version=self._version))) not in self._folds:
             other = self._folds[fold] = copy.copy(self)
             other.prior = self._inventory.leaving_out(fold).match(self.graph)[0]
+            other._plain = self._plain and self._plain.without(response)
             other._rank_by(other.prior)
         return self._folds[fold]
 
@@ -182,11 +189,16 @@ class GraphReader(Retriever):
         return [f"Tell me about {self.graph.concepts[concept]}." for concept in chosen]
 
     def coverage(self, batch: Batch) -> Figure:
-        """The share of the responses' concepts that their subgraphs hold."""
-        golds = [self.linker.link(response or "") for response in batch.responses]
-        pairs = zip(golds, batch.examples, strict=True)
-        covered = [int(np.isin(gold, example.subgraph.concepts).sum()) for gold, example in pairs]
-        return Figure(covered, list(map(len, golds)))
+        return coverage(batch, [self] * len(batch.examples))
+
+
+def coverage(batch: Batch, readers: Sequence[GraphReader | None]) -> Figure:
+    """The share of the responses' concepts that their subgraphs hold."""
+    texts = zip(readers, batch.responses, strict=True)
+    golds = [reader.linker.link(response or "") if reader else [] for reader, response in texts]
+    pairs = zip(golds, batch.examples, strict=True)
+    covered = [int(np.isin(gold, example.subgraph.concepts).sum()) for gold, example in pairs]
+    return Figure(covered, list(map(len, golds)))
 
 
 def count_concepts(batch: Batch) -> None:
@@ -231,6 +243,11 @@ def report_linking(survey: Survey, kg: str) -> None:
         )
 
 
+def tie_breaker(prior: NDArray[np.float32]) -> NDArray[np.float32]:
+    """An earlier model's prior, scaled to less than one mention."""
+    return prior / np.float32(prior.max(initial=0) + 1)
+
+
 def counted(graph: Graph, survey: Survey, parent: Checkpoint | None) -> Inventory:
     """How many responses mention each concept. `--init-model`'s counts break the ties."""
     folds = np.zeros((FOLDS, graph.num_concepts), np.float32)
@@ -239,7 +256,6 @@ def counted(graph: Graph, survey: Survey, parent: Checkpoint | None) -> Inventor
             fold[concept] = count
     prior = folds.sum(0)
     if parent:
-        old = Inventory.from_saved(parent["inventory"]).match(graph)[0]
-        prior += old / (old.max(initial=0) + 1)
+        prior += tie_breaker(Inventory.from_saved(parent["inventory"]).match(graph)[0])
     rows = np.zeros(graph.num_concepts, np.int32)
     return Inventory(graph.fingerprint, graph.concepts, prior, rows, [], folds)

@@ -16,7 +16,7 @@ from kg import Graph, Limits, Retriever, TransE, Vectors, cached_transe, concept
 from ..checkpoint import Checkpoint
 from ..nn import Sizes, Trunk
 from ..training import Survey, place_vectors, positions
-from .graphs import counted
+from .graphs import counted, tie_breaker
 from .inventory import Inventory, concept_positions
 
 if TYPE_CHECKING:
@@ -101,35 +101,55 @@ def carry_over(old: Saved, old_names: Names, new: Saved, names: Names) -> None:
 def take_inventory(
     config: "PostConfig", graph: Graph, survey: Survey, parent: Checkpoint | None
 ) -> Inventory:
-    """Rank concepts by their frequency in responses, and give rows to those that training sees."""
-    inventory = counted(graph, survey, parent)
+    """Rank concepts by their frequency in responses, and give rows to those that training sees.
+
+    :param graph: joined with all facts of the training conversations, if they have any.
+    """
+    inventory, base = counted(graph, survey, parent), graph._base or graph
     prior, seen = inventory.prior, inventory.folds.sum(0).astype(float)
+    retriever = Retriever(graph, Limits(neighbours=config.kg_neighbours, two_hop=0), prior=prior)
+    for concept, count in progress(survey.observed["in_posts"], "Counting concepts", "concepts"):
+        seen[retriever.expand([concept]).concepts] += count
+    # Facts' names count once for each conversation. Those that few have share the row that a new
+    # conversation's names will get, and so train it.
+    seen[base.num_concepts :], places = 0, concept_positions(list(survey.told), graph.concepts)
+    np.add.at(seen, places[places >= 0], np.array(list(survey.told.values()))[places >= 0])
+    commonest = np.argsort(-graph._relation_counts(), kind="stable")
+    inventory = replace(
+        inventory,
+        fingerprint=base.fingerprint,
+        relations=[graph.relations[relation] for relation in commonest],
+        num_told=graph.num_concepts - base.num_concepts,
+        told_relations=graph.relations[len(base.relations) :],
+    )
     if parent:
         old = Inventory.from_saved(parent["inventory"])
         _, old_rows, new_share = old.match(graph)
-        seen += (old_rows > 0) * (config.min_concept_count + 0.5)
-        new_relations = (concept_positions(graph.relations, old.relations) < 0).mean()
+        inventory = inventory.and_told(replace(old, prior=tie_breaker(old.prior)))
+        had_row = np.append(old_rows, inventory.rows[len(seen) :]) > 0
+        seen = np.pad(seen, (0, len(had_row) - len(seen)))
+        seen += had_row * (config.min_concept_count + 0.5)
+        new_relations = (concept_positions(graph.relations, old.relations) < 0).sum()
+        new_relations /= len(graph.relations) or 1
         log.info(
             f"{new_share:.1%} of the graph's concepts and {new_relations:.1%} of its relations "
             "are new to --init-model."
         )
-    retriever = Retriever(graph, Limits(neighbours=config.kg_neighbours, two_hop=0), prior=prior)
-    for concept, count in progress(survey.observed["in_posts"], "Counting concepts", "concepts"):
-        seen[retriever.expand([concept]).concepts] += count
     own = np.argsort(-seen, kind="stable")[: config.max_concepts]
     own = own[seen[own] >= config.min_concept_count]
-    rows = np.zeros(graph.num_concepts, np.int32)
+    rows = np.zeros(len(seen), np.int32)
     rows[own] = 1 + np.arange(len(own))
-    commonest = np.argsort(-graph._relation_counts(), kind="stable")[:_MAX_RELATIONS]
-    relations = [graph.relations[relation] for relation in commonest]
-    return replace(inventory, rows=rows, relations=relations)
+    relations = inventory.relations[:_MAX_RELATIONS]
+    told = [relation for relation in inventory.told_relations if relation in relations]
+    inventory = replace(inventory, rows=rows, relations=relations, told_relations=told)
+    return inventory.keeping(((rows > 0) | (inventory.prior > 0))[base.num_concepts :])
 
 
 def concept_vectors(config: "PostConfig", graph: Graph) -> TransE | None:
     if (choice := config.concept_embeddings) == "random":
         return None
     if choice == "transe":
-        return cached_transe(graph, config.concept_size)
+        return cached_transe(graph, config.concept_size) if graph.num_triples else None
     vectors = read_transe(Path(choice))
     found = (concept_positions(graph.concepts, list(vectors.concepts)) >= 0).mean()
     if not found:

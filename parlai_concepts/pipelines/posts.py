@@ -1,32 +1,37 @@
 """The pipeline of ConceptFlow and its baselines, which read a post and its subgraph."""
 
 import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from concept_io import InputError, at_least, excerpt
-from kg import Graph, Subgraph
+from kg import FUNCTION_WORDS, Graph, Joined, Subgraph, concept_key
 
 from ..checkpoint import Checkpoint
 from ..config import Options, Scope, setting
 from ..decoding import Hypothesis
 from ..history import History
-from ..nn import GraphIndex, Parcel, Sizes, Trunk, padded
+from ..nn import GraphIndex, PackedGraph, Parcel, Sizes, Trunk, padded
 from ..ops import GraphOps
-from ..replies import Reply, Span, Steering
+from ..replies import Facts, Reply, Span, Steering
 from ..training import Run, Survey, starting_vectors, surveyed
 from ..vocabulary import NULL, Lexicon, Vocabulary
 from ._published import PublishedSubgraphs
 from .base import NO_STEERING, Batch, Example, Figure, Loss, Unwanted
 from .generator import CPU, Generator
-from .graphs import GraphReader, Mentions, RetrievalConfig, count_concepts, report_linking
+from .graphs import GraphReader, Mentions, RetrievalConfig, count_concepts, coverage, report_linking
 from .inventory import Inventory
 from .paths import explained
 from .post_weights import Names, Start, carry_over, concept_vectors, take_inventory
 from .recurrent import SizesConfig, tokeniser_of, vocabulary_of, word_log_probs, words_without
 
 log = logging.getLogger(__name__)
+
+_JOINED = 16  # sets of facts that stay joined, since each request of a chat brings its set again
 
 SMALL = {"learningrate": 4e-3}
 PAPER = {
@@ -129,12 +134,35 @@ class PostConfig(RetrievalConfig, SizesConfig):
 P = TypeVar("P", bound=PostConfig)
 
 
+class _Spelling(Lexicon):
+    """It also writes the dictionary's words as a conversation's facts spell them."""
+
+    def __init__(self, vocabulary: Vocabulary, names: Sequence[str], words: dict[int, str]) -> None:
+        super().__init__(vocabulary, names)
+        self._words = words
+
+    def word(self, word_id: int) -> str:
+        return self._words.get(word_id) or super().word(word_id)
+
+
+class _Held(dict[Any, Any]):
+    """A part of a conversation's memo that stays behind when an example leaves a worker."""
+
+    def __reduce__(self) -> Any:
+        return _Held, ()
+
+
 class PostPipeline(Generator[P]):
     """Its network is a `Trunk`. It finds its subgraph in the text that it hears."""
 
     NETWORK: ClassVar[type[Trunk]]
 
+    READS_FACTS = True
+
     network: Trunk
+    reader: GraphReader | None = None
+    _facts: Facts = ()  # those that have joined its graph
+    _spellings: Mapping[str, str] = {}  # of their names, by `concept_key`
 
     @classmethod
     def make_network(cls, config: P, sizes: Sizes, ops: GraphOps) -> Trunk:
@@ -143,9 +171,26 @@ class PostPipeline(Generator[P]):
 
     @classmethod
     def prepare(cls, config: P, run: Run, parent: Checkpoint | None) -> dict[str, Any]:
-        graph, tokeniser = config.open_graph(), tokeniser_of(Vocabulary, parent)
-        with surveyed(run, tokeniser, Mentions(graph, config.kg_exact)) as survey:
+        with cls.surveyed(config, run, parent) as (graph, survey):
             return cls.first_checkpoint(config, run, parent, graph, survey)[0]
+
+    @classmethod
+    @contextmanager
+    def surveyed(
+        cls, config: P, run: Run, parent: Checkpoint | None, subset_share: float | None = None
+    ) -> Iterator[tuple[Graph | None, Survey]]:
+        """The graph with the facts of all training conversations, and the data's survey on it.
+
+        That graph only names and counts concepts. No example is retrieved from it.
+        """
+        graph, tokeniser = config.open_graph(), tokeniser_of(Vocabulary, parent)
+        with surveyed(run, tokeniser, Mentions(graph, config.kg_exact), subset_share) as survey:
+            if not (cls.READS_FACTS and survey.facts):
+                yield graph, survey
+                return
+        graph = Joined(graph, survey.facts)
+        with surveyed(run, tokeniser, Mentions(graph, config.kg_exact), subset_share) as survey:
+            yield graph, survey
 
     @classmethod
     def first_checkpoint(
@@ -155,8 +200,10 @@ class PostPipeline(Generator[P]):
         vocabulary = vocabulary_of(config, survey, tokeniser_of(Vocabulary, parent), parent)
         inventory = Inventory.empty()
         if graph:
-            report_linking(survey, config.kg)
+            report_linking(survey, f"{config.kg} with the facts" if graph._base else config.kg)
             inventory = take_inventory(config, graph, survey, parent)
+        elif parent:  # a chat may still bring the facts that it learnt from
+            inventory = inventory.and_told(Inventory.from_saved(parent["inventory"]))
         names = Names(vocabulary.words, inventory.row_names, inventory.relations)
         corpus = run.corpus if config.corpus_vectors and not parent else None
         start = Start(
@@ -196,10 +243,33 @@ class PostPipeline(Generator[P]):
         return network
 
     def use_graph(self, graph: Graph | None) -> None:
+        plain = self.reader if graph and graph._base is self.graph else None
         super().use_graph(graph)
         self.index = self.inventory.index(graph, self.inventory.match(graph)[1], self.vocabulary)
-        reading = self.inventory, self.config.two_hop_limit, self.vocabulary.version
+        reading = self.inventory, self.config.two_hop_limit, self.vocabulary.version, plain
         self.reader = GraphReader(self.config, graph, *reading) if graph else None
+        vars(self).pop("_joined", None)
+
+    def with_facts(self, facts: Facts) -> Self:
+        other = super().with_facts(facts)
+        other._facts = facts
+        names = dict.fromkeys(name for fact in facts for name in fact[::2])
+        other._spellings = {concept_key(name): name for name in reversed(names)}
+        return other
+
+    @cached_property
+    def _joined(self) -> Callable[[Facts], Self]:
+        return lru_cache(maxsize=_JOINED)(self.with_facts)
+
+    def knowing(self, example: Example) -> Self:
+        """The pipeline whose graph has the example's facts. A conversation joins them once."""
+        if not self.READS_FACTS or not example.facts or example.facts == self._facts:
+            return self
+        held = example.memo.setdefault("joined", _Held())
+        if self not in held or held[self]._facts != example.facts:
+            held[self] = self._joined(example.facts)
+        own: Self = held[self]
+        return own
 
     def featurise(
         self,
@@ -209,10 +279,10 @@ class PostPipeline(Generator[P]):
         training: bool = False,
     ) -> Example:
         example = super().featurise(history, response, steering)
-        if self.reader:
+        if (own := self.knowing(example)).reader:
             leaked = response if self.config.leaks else None
-            reader = self.reader.without(response if training else None)
-            example.subgraph = self._retrieve(reader, example, leaked)
+            reader = own.reader.without(response if training else None)
+            example.subgraph = own._retrieve(reader, example, leaked)
         return example
 
     def _retrieve(self, reader: GraphReader, example: Example, leaked: str | None) -> Subgraph:
@@ -232,17 +302,29 @@ class PostPipeline(Generator[P]):
         """The part of a retrieved subgraph to keep. Only the leak study has `leaked` concepts."""
         return subgraph
 
+    def pack(self, examples: Sequence[Example]) -> PackedGraph:
+        """Their subgraphs, each of which may be a part of another graph."""
+        return self.index.pack([e.subgraph for e in examples], list(map(self.index_of, examples)))
+
     def fill(self, batch: Batch, training: bool) -> None:
-        subgraphs, index = [example.subgraph for example in batch.examples], self.index
-        posts, graph = padded([e.ids for e in batch.examples], CPU), index.pack(subgraphs)
+        posts, graph = padded([e.ids for e in batch.examples], CPU), self.pack(batch.examples)
         batch.inputs = posts, Parcel(graph) if training else graph
         count_concepts(batch)
         if self.config.leaks:
-            batch.figures["gold_leak"] = Figure([1] * len(subgraphs))
-        if self.NETWORK.SOURCES and index.graph:
-            names = index.graph.concepts
-            rare = (s.concepts[index.word_ids[s.concepts] < 0].tolist() for s in subgraphs)
-            batch.lexicons = [Lexicon(self.vocabulary, [names[c] for c in own]) for own in rare]
+            batch.figures["gold_leak"] = Figure([1] * len(posts))
+        if self.NETWORK.SOURCES:
+            batch.lexicons = [self.knowing(e)._lexicon(e.subgraph) for e in batch.examples]
+
+    def _lexicon(self, subgraph: Subgraph) -> Lexicon:
+        names, ids = self.graph.concepts if self.graph else [], subgraph.concepts
+        words = self.index.word_ids[ids]
+        rare = [names[concept] for concept in ids[words < 0].tolist()]
+        if not (spellings := self._spellings):
+            return Lexicon(self.vocabulary, rare)
+        keys = {word: self.vocabulary.words[word] for word in words[words >= 0].tolist()}
+        common = {i: spellings.get(key, "") for i, key in keys.items() if key not in FUNCTION_WORDS}
+        rare = [spellings.get(concept_key(name), name) for name in rare]
+        return _Spelling(self.vocabulary, rare, common)
 
     def loss(self, batch: Batch, step: int = 0) -> Loss:
         """Evaluation adds the papers' figures, which know each token's source and skip the gate."""
@@ -255,8 +337,10 @@ class PostPipeline(Generator[P]):
                 means = -(scores.source_log_probs * mask).sum(1) / mask.sum(1).clamp_min(1)
                 figure = Figure(means.tolist(), mask.any(1).int().tolist(), perplexity=True)
                 loss.figures[f"gold_source_{name}ppl"] = figure
-        if self.reader and not self.network.training:
-            loss.figures["coverage"] = self.reader.coverage(batch)
+        if not self.network.training:
+            readers = [self.knowing(example).reader for example in batch.examples]
+            if any(readers):
+                loss.figures["coverage"] = coverage(batch, readers)
         return loss
 
     def explain(
@@ -264,30 +348,30 @@ class PostPipeline(Generator[P]):
     ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         if not self.NETWORK.SOURCES:
             return [], {}
-        return explained(self, batch, row, best, chat)
+        return explained(self.knowing(batch.examples[row]), batch, row, best, chat)
 
     def index_of(self, example: Example) -> GraphIndex:
         """Of the graph that the example's subgraph is a part of."""
-        return self.index
+        return self.knowing(example).index
 
     def linked(self, example: Example, reply: Reply) -> list[Span]:
-        return self.reader.linked(example) if self.reader else []
+        return reader.linked(example) if (reader := self.knowing(example).reader) else []
 
     def examples(self) -> list[str]:
         return self.reader.examples() if self.reader else []
 
     def subgraph(self, example: Example) -> dict[str, list[Any]]:
-        if not self.reader:
+        if not (graph := self.knowing(example).graph):
             return super().subgraph(example)
-        return self.collate([example]).examples[0].subgraph._named(self.reader.graph)
+        return self.collate([example]).examples[0].subgraph._named(graph)
 
     @classmethod
     def own_words(cls, config: P, checkpoint: Checkpoint) -> list[str]:
         if config.leaks:
             cause = f"was trained with {config.leaks[0]}, which chat cannot use"
             raise InputError(cause, checkpoint.path)
-        graph = config.own_graph()
-        return [*checkpoint["words"], *(graph.concepts if graph else ())]
+        graph, told = config.own_graph(), Inventory.from_saved(checkpoint["inventory"]).told_names
+        return [*checkpoint["words"], *(graph.concepts if graph else ()), *told]
 
     @classmethod
     def prune(

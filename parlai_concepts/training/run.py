@@ -21,8 +21,18 @@ log = logging.getLogger(__name__)
 
 SUBSET = "subset"  # the shelf of episodes in a survey's folder
 
-Episode = list[tuple[str, list[str]]]  # each text, with its labels
 Start = Callable[[], Mapping[str, Any]]  # makes the checkpoint that a stage starts from
+
+
+class Episode(list[tuple[str, list[str]]]):
+    """Each text, with its labels."""
+
+    facts: Mapping[int, Facts] = {}  # by the place of the text that brings them
+
+    @property
+    def record(self) -> list[Any]:
+        """In JSON's types. A text that brings facts has them after its labels."""
+        return [[*pair, self.facts[i]] if i in self.facts else pair for i, pair in enumerate(self)]
 
 
 class _Turns(NamedTuple):

@@ -22,13 +22,15 @@ from concept_io import (
     cached_folder,
 )
 
+from ..history import merged
+from ..replies import Facts
 from ..vocabulary import Vocabulary
 from .processes import primary_first, wait_for_all
 from .run import SUBSET, Episode, Run
 
 _COUNTS = "counts.json"
 _SMALLEST_SUBSET = 32  # episodes
-_RECIPE = 1  # part of the cache's key: raise it when tokenising, linking or counting changes
+_RECIPE = 2  # part of the cache's key: raise it when tokenising, linking or counting changes
 
 
 class Observer(Protocol):
@@ -49,6 +51,8 @@ class Survey:
     words: Counter[str]
     response_words: Counter[str]
     observed: Any
+    facts: Facts  # those of all episodes, each once
+    told: Counter[str]  # for each head and tail of them, the episodes whose facts have it
 
 
 @contextmanager
@@ -58,7 +62,7 @@ def surveyed(
     observer: Observer | None = None,
     subset_share: float | None = None,
 ) -> Iterator[Survey]:
-    """Count words, show each example's tokens to `observer`, and draw a fixed subset.
+    """Count words, gather facts, show each example's tokens to `observer`, and draw a fixed subset.
 
     The result is cached if the data has a fingerprint.
 
@@ -81,8 +85,10 @@ def surveyed(
                 with atomic_folder(scratch, _COUNTS) as draft:
                     fill(draft)
     try:
-        examples, words, response_words, observed = json.loads((folder / _COUNTS).read_bytes())
-        yield Survey(folder, examples, Counter(words), Counter(response_words), observed)
+        examples, *words, observed, facts, told = json.loads((folder / _COUNTS).read_bytes())
+        all_words, response_words = map(Counter[str], words)
+        facts = tuple(map(tuple, facts))
+        yield Survey(folder, examples, all_words, response_words, observed, facts, Counter(told))
         wait_for_all()
     finally:
         if primary and folder == scratch:
@@ -100,9 +106,11 @@ def _survey(
     examples, draws = 0, array("d")
     words: Counter[str] = Counter()
     response_words: Counter[str] = Counter()
+    facts: dict[Any, None] = {}
+    told: Counter[str] = Counter()
     lowest = [1.0] * _SMALLEST_SUBSET  # these draws count too, should the subset be tiny
     with ShelfWriter(folder) as writer:
-        for episode in episodes:
+        for episode in (e if isinstance(e, Episode) else Episode(e) for e in episodes):
             for text, labels in episode:
                 post = tokeniser.split(text)
                 responses = list(map(tokeniser.split, labels))
@@ -111,11 +119,13 @@ def _survey(
                 response_words.update(token for response in responses for token in response)
                 if observer:
                     observer(post, responses)
+            facts |= dict.fromkeys(own := merged(*episode.facts.values()))
+            told.update(dict.fromkeys((name for fact in own for name in fact[::2]), 1))
             if subset_share is not None:
                 draw = zlib.crc32(json.dumps(episode).encode()) / 2**32
                 if draw < max(subset_share, lowest[-1]):
                     lowest = sorted([*lowest, draw])[:-1]
-                    writer.append(episode, examples=len(episode))
+                    writer.append(episode.record, examples=len(episode))
                     draws.append(draw)
         drawn = np.asarray(draws)
         writer.shelve(SUBSET, np.flatnonzero((drawn < (subset_share or 0)) | (drawn <= lowest[-1])))
@@ -124,4 +134,5 @@ def _survey(
     words.update(response_words)
     response_words["__end__"] = examples
     observed = observer.counts() if observer else None
-    (folder / _COUNTS).write_text(json.dumps([examples, words, response_words, observed]))
+    counts = [examples, words, response_words, observed, list(facts), told]
+    (folder / _COUNTS).write_text(json.dumps(counts))

@@ -92,7 +92,7 @@ class ConceptFlowConfig(PostConfig):
     @property
     def selects(self) -> bool:
         """`forced` is the selector, following the gold response."""
-        return self.two_hop in ("selector", "forced") and self.kg != "none"
+        return self.two_hop in ("selector", "forced")
 
     @property
     def selector_budget(self) -> Budget:

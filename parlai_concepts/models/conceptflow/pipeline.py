@@ -1,6 +1,5 @@
 """ConceptFlow from text to reply. Beside its baselines, it has two-hop concepts to choose."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,10 +15,9 @@ from ...config import Options, Scope
 from ...nn import Sizes, Trunk
 from ...ops import GraphOps
 from ...pipelines import Batch, Example, GraphReader, PostPipeline, Unwanted
-from ...pipelines.graphs import Mentions
 from ...pipelines.post_weights import Names
 from ...pipelines.recurrent import tokeniser_of
-from ...training import Run, Stage, positions, surveyed, topic_vectors
+from ...training import Run, Stage, positions, topic_vectors
 from ...vocabulary import Lexicon, Vocabulary
 from ._choice_store import ChoiceStore
 from .config import ConceptFlowConfig
@@ -55,14 +53,14 @@ class ConceptFlowPipeline(PostPipeline[ConceptFlowConfig]):
         cls, config: ConceptFlowConfig, run: Run, parent: Checkpoint | None
     ) -> dict[str, Any]:
         """The selector is a smaller model of the same kind, trained on a part of the data."""
-        graph, tokeniser = config.open_graph(), tokeniser_of(Vocabulary, parent)
+        tokeniser = tokeniser_of(Vocabulary, parent)
         share = config.selector_data if config.selects else None
-        if not graph and config.two_hop in ("selector", "forced"):
-            config = replace(config, two_hop="frequency")
-        with surveyed(run, tokeniser, Mentions(graph, config.kg_exact), share) as survey:
+        with cls.surveyed(config, run, parent, share) as (graph, survey):
+            if not graph and config.selects:
+                config, share = replace(config, two_hop="frequency"), None
             first, start = cls.first_checkpoint(config, run, parent, graph, survey)
             first["selector"] = None
-            if graph and config.two_hop == "topical":
+            if config.two_hop == "topical":
                 texts = (conversation.turns for conversation in run.corpus.conversations())
                 topics = topic_vectors(texts, start.names.words, tokeniser.split, TOPICS)
                 first["topics"] = torch.from_numpy(topics).half()
@@ -86,7 +84,7 @@ class ConceptFlowPipeline(PostPipeline[ConceptFlowConfig]):
         on_gpu = self.device.type == "cuda"
         if on_gpu and config.cuda_graphs and network.ops.is_native(self.device, self.training_type):
             network.capture_loop()
-        if (graph := self.index.graph) and config.selects:
+        if config.selects and (self.graph or saved["selector"]):
             if saved["selector"] is None:
                 cause = "was trained without a selector; use --two-hop frequency"
                 raise InputError(cause, saved.path)
@@ -95,16 +93,14 @@ class ConceptFlowPipeline(PostPipeline[ConceptFlowConfig]):
                 selector = self.make_network(config, sizes, network.ops)
                 selector.load_state_dict(saved["selector"]["model"])
             store = ChoiceStore(f"{config.model_file}.choices", config.two_hop_candidates)
-            context = repr([graph.fingerprint, config.two_hop_size, config.two_hop_candidates])
-            self.selection = Selection(selector, self.index, config.two_hop_size, store, context)
+            fingerprint = self.graph and self.graph.fingerprint
+            context = repr([fingerprint, config.two_hop_size, config.two_hop_candidates])
+            self.selection = Selection(selector, config.two_hop_size, store, context)
             selector.to(self.device)
         return network
 
     def use_graph(self, graph: Graph | None) -> None:
         super().use_graph(graph)
-        if self.selection:
-            self.selection = copy.copy(self.selection)
-            self.selection.index = self.index
         if graph and self.config.two_hop == "topical":
             if "topics" not in self.checkpoint:
                 raise InputError("was not trained with --two-hop topical", self.checkpoint.path)
@@ -121,7 +117,9 @@ class ConceptFlowPipeline(PostPipeline[ConceptFlowConfig]):
     def collate(self, examples: Sequence[Example], training: bool = False) -> Batch:
         """The selector cuts a whole batch at once."""
         if self.selection:
-            examples = self.selection.choose(examples, self._followed(examples), training)
+            examples = self.selection.choose(
+                examples, self._followed(examples), training, self.pack
+            )
         return super().collate(examples, training)
 
     def collate_ahead(self, examples: Sequence[Example]) -> Batch | None:

@@ -1,7 +1,7 @@
 """Choosing two-hop concepts: at random, or by a trained selector (section 5.2 and appendix C)."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from kg import Ids, Subgraph
 
-from ...nn import GraphIndex, PackedGraph, Trunk, padded
+from ...nn import PackedGraph, Trunk, padded
 from ...pipelines import Example
 from ...vocabulary import END, NULL, START, UNKNOWN
 from ._choice_store import ChoiceStore
@@ -19,6 +19,7 @@ from .model import ConceptFlow
 MAX_STEPS = 20
 
 Replies = Sequence[Sequence[int]] | None  # for the selector to follow, in place of its own
+Pack = Callable[[Sequence[Example]], PackedGraph]
 
 
 def choose_randomly(subgraph: Subgraph, kept: int, gold: Sequence[int] = ()) -> Subgraph:
@@ -62,24 +63,25 @@ def summed_attention(
 class Selection:
     """Full: a trained selector's choice. Training repeats its posts, so it stores the choices.
 
-    :param context: all that decides a choice, beside the post, its concepts and the weights.
+    :param context: all that decides a choice, beside the example and the weights.
     """
 
-    def __init__(
-        self, selector: Trunk, index: GraphIndex, kept: int, store: ChoiceStore, context: str
-    ) -> None:
+    def __init__(self, selector: Trunk, kept: int, store: ChoiceStore, context: str) -> None:
         self.selector = selector.eval().requires_grad_(False)
-        self.index, self.kept, self.store = index, kept, store
+        self.kept, self.store = kept, store
         self._hash = hashlib.sha256(context.encode())
         for weights in selector.parameters():
             self._hash.update(weights.numpy().data)
 
-    def choose(self, examples: Sequence[Example], gold: Replies, training: bool) -> list[Example]:
+    def choose(
+        self, examples: Sequence[Example], gold: Replies, training: bool, pack: Pack
+    ) -> list[Example]:
         """The examples, with their subgraphs cut."""
         keys = self._keys(examples, gold)
         chosen = self.store.read(list(keys.values())) if training else {}
         if rows := [row for row, key in keys.items() if key not in chosen]:
-            fresh = self._run([examples[row] for row in rows], gold and [gold[row] for row in rows])
+            some = [examples[row] for row in rows]
+            fresh = self._run(some, pack(some), gold and [gold[row] for row in rows])
             chosen |= (new := dict(zip((keys[row] for row in rows), fresh, strict=True)))
             if training:
                 self.store.write(new)
@@ -93,9 +95,9 @@ class Selection:
             return None
         return _cut(examples, {row: chosen[key] for row, key in keys.items()})
 
-    def _run(self, examples: Sequence[Example], gold: Replies) -> list[Ids]:
+    def _run(self, examples: Sequence[Example], graph: PackedGraph, gold: Replies) -> list[Ids]:
         device, subgraphs = self.selector.words.weight.device, [e.subgraph for e in examples]
-        posts, graph = padded([e.ids for e in examples], device), self.index.pack(subgraphs)
+        posts = padded([e.ids for e in examples], device)
         followed = padded(gold, device) if gold else None
         attention = summed_attention(self.selector, posts, graph.to(device), followed)
         return [
@@ -111,6 +113,7 @@ class Selection:
                 ids = np.array(example.ids + [-i for i in (gold[row] if gold else ())], np.int64)
                 digest = self._hash.copy()
                 digest.update(ids.tobytes() + b"|" + example.subgraph.concepts.tobytes())
+                digest.update(repr(example.facts).encode() if example.facts else b"")
                 keys[row] = digest.digest()[:16]
         return keys
 

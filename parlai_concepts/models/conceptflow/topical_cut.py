@@ -18,11 +18,11 @@ class TopicalCut:
     """
 
     def __init__(self, topics: NDArray[np.floating], word_ids: Ids, size: int) -> None:
-        self._topics = np.pad(topics.astype(np.float32) / TOPICS**0.5, [(0, 1), (0, 0)])
-        self._word_ids, self._size = word_ids, size
+        self._topics, self._word_ids, self._size = topics, word_ids, size
 
     def scores(self, subgraph: Subgraph, prior: NDArray[np.float32]) -> NDArray[np.float32]:
-        vectors = self._topics[self._word_ids[subgraph.concepts]]
+        words = self._word_ids[subgraph.concepts]
+        vectors = self._topics[words].astype(np.float32) / TOPICS**0.5 * (words >= 0)[:, None]
         post = vectors[: subgraph.num_zero_hop].sum(0)
         closeness = vectors @ post / (np.linalg.norm(post) or 1)
         log_prior = np.log(prior[subgraph.concepts].clip(0) + 0.5)
