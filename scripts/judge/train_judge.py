@@ -56,20 +56,21 @@ def cases(batch: Sequence[Exchange], babbler: Babbler, random: Random) -> Iterat
         yield from ((row, faults.restyled(w, random), kind) for w, kind in made if w != reply)
 
 
-def run(network: JudgeNetwork, heard: Sequence[Heard], found: Sequence[Case]) -> list[Tensor]:
-    """Each case's logits, each context's expected vector, and each case's offered one."""
+def read(network: JudgeNetwork, heard: Sequence[Heard], found: Sequence[Case]) -> list[Tensor]:
+    """What the network takes for each case. The first are the real replies, in their order."""
     texts = [h.post for h in heard] + [h.earlier for h in heard] + [case[1] for case in found]
     with torch.autocast("cpu", torch.bfloat16, enabled=FAST):
         post, earlier, reply = network.encode(texts).split([len(heard), len(heard), len(found)])
     rows = [case[0] for case in found]
     counted = torch.tensor([surface(heard[row], words) for row, words, _ in found])
-    logits = network(post[rows], earlier[rows], reply, counted)
-    return [logits, network.expected(post, earlier), network.offered(reply)]
+    return [post[rows], earlier[rows], reply, counted]
 
 
 def loss(network: JudgeNetwork, batch: Sequence[Exchange], found: Sequence[Case]) -> Tensor:
     """Naming each case's kind, and finding each context's reply among those of the batch."""
-    logits, expected, offered = run(network, [exchange.heard for exchange in batch], found)
+    post, earlier, reply, counted = read(network, [exchange.heard for exchange in batch], found)
+    logits, offered = network(post, earlier, reply, counted), network.offered(reply)
+    expected = network.expected(post[: len(batch)], earlier[: len(batch)])
     kinds = torch.tensor([KINDS.index(kind) for _, _, kind in found])
     rivals = [kind in ("real", "on topic") for _, _, kind in found]
     fits, own = expected @ offered[rivals].T / TEMPERATURE, torch.arange(len(batch))
@@ -83,9 +84,9 @@ def validate(network: JudgeNetwork, held_out: Sequence[Exchange]) -> str:
     random = Random(0)
     batch = random.sample(held_out, 300)
     found = list(cases(batch, Babbler(exchange.reply for exchange in held_out), random))
-    logits = run(network.eval(), [exchange.heard for exchange in batch], found)[0]
+    scores = network.eval().score(*read(network, [exchange.heard for exchange in batch], found))
     network.train()
-    scores, wins = logits.softmax(1)[:, 0], {kind: list[bool]() for kind in KINDS[1:]}
+    wins = {kind: list[bool]() for kind in KINDS[1:]}
     for (row, _, kind), score in zip(found[len(batch) :], scores[len(batch) :], strict=True):
         wins[kind].append(bool(scores[row] > score))
     return ", ".join(f"{kind} {sum(won) / len(won):.0%}" for kind, won in wins.items() if won)

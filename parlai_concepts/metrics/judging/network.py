@@ -52,6 +52,12 @@ class JudgeNetwork(nn.Module):
 
     def forward(self, post: Tensor, earlier: Tensor, reply: Tensor, surface: Tensor) -> Tensor:
         """The logit of each kind. [pairs, KINDS]"""
+        return self._weigh(post, earlier, reply, surface)[0]
+
+    def _weigh(
+        self, post: Tensor, earlier: Tensor, reply: Tensor, surface: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The logits, and the cosine of the expected and the offered vector."""
         expected, offered = self.expected(post, earlier), self.offered(reply)
         cosines = torch.stack([expected * offered, post * reply, earlier * reply], 1).sum(2)
         measures = torch.cat([10 * cosines - 2, 4 * surface - 1], 1)
@@ -62,13 +68,12 @@ class JudgeNetwork(nn.Module):
             self.of_both(scale**2 * expected * offered / 2),
         ]
         inputs = torch.cat([self.dropout(torch.cat(gists, 1)), measures], 1)
-        logits: Tensor = self.verdict(inputs) + self.direct(measures)
-        return logits
+        return self.verdict(inputs) + self.direct(measures), cosines[:, 0]
 
     def score(self, post: Tensor, earlier: Tensor, reply: Tensor, surface: Tensor) -> Tensor:
         """The chance that a reply is real. A garbled one counts as far as it fits. [pairs]"""
-        chances = dict(zip(KINDS, self(post, earlier, reply, surface).softmax(1).T, strict=True))
-        fit = (self.expected(post, earlier) * self.offered(reply)).sum(1).clamp(0, 1)
+        logits, fit = self._weigh(post, earlier, reply, surface)
+        chances = dict(zip(KINDS, logits.softmax(1).T, strict=True))
         own = 1 - surface[:, COPIED]  # or an echo in a scrambled order would score well
-        score: Tensor = chances["real"] + fit * own * chances["garbled"]
+        score: Tensor = chances["real"] + fit.clamp(0, 1) * own * chances["garbled"]
         return score
