@@ -1,5 +1,6 @@
 """Conversations from tables, JSON and plain lines, for the teachers and for `kg coverage`."""
 
+import json
 import re
 import sys
 import warnings
@@ -9,10 +10,10 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ._dialogues import Dialogue, Reading, Transcript
+from ._dialogues import Dialogue, Reading, Stated, Transcript
 from ._errors import InputError, StrPath, listed
 from ._files import data_suffix, read_lines
-from ._formats import FORMATS, JSON_FORMATS, KNOWN_HEADERS, Format, Matcher, flagged_formats
+from ._formats import FORMATS, IDS, JSON_FORMATS, KNOWN_HEADERS, Format, Matcher, flagged_formats
 from ._limits import MAX_MESSAGES, check_messages
 from ._logs import Log, further_columns
 from ._messages import (
@@ -96,7 +97,7 @@ def read_dialogues(
     :param reading: the settings, in place of `columns` and `roles`. It also keeps the account.
     """
     reading = reading or Reading(columns or {}, roles=roles)
-    dialogues = (d for path in paths for d in reading.dialogues(_transcripts(path, reading)))
+    dialogues = (d for path in paths for d in reading.dialogues(_transcripts(path, reading), path))
     return progress(dialogues, "Reading conversations", "records")
 
 
@@ -125,10 +126,27 @@ def _placed(path: Path, entry: _Entry) -> Iterator[None]:
         raise InputError(under + error.cause, path, entry.line) from None
 
 
-def _record(fields: Mapping[str, Any], record: Any, reading: Reading) -> Iterable[Transcript]:
+def _record(fields: Mapping[str, Any], entry: _Entry, reading: Reading) -> list[Transcript]:
     if "messages" in fields:
-        return [list_transcript(fields["messages"], reading)]
-    return list(pair_transcripts(fields, record, reading))
+        found = [list_transcript(fields["messages"], reading)]
+    else:
+        found = list(pair_transcripts(fields, entry.record, reading))
+    if "facts" not in fields and not reading.ids:
+        return found
+    name = name_of(fields.get("name")) or "".join(entry.keys[-1:])
+    facts = [Stated(fields["facts"], entry.line)] if "facts" in fields else []
+    return [transcript._replace(name=name, facts=facts) for transcript in found]
+
+
+def _fact_columns(headers: Iterable[str], used: Iterable[str], reading: Reading) -> dict[str, str]:
+    """The headers of a record's facts, and of the id by which a file of facts may name it."""
+    spare = {column_key(header): header for header in headers if header not in used}
+    wanted = {
+        "facts": [column_key(reading.facts)] if reading.facts else [],
+        "name": IDS * reading.ids,
+    }
+    found = {c: [spare[key] for key in keys if key in spare] for c, keys in wanted.items()}
+    return {column: headers[0] for column, headers in found.items() if headers}
 
 
 def _from_tables(path: Path, formats: Sequence[Format], reading: Reading) -> Iterator[Transcript]:
@@ -152,6 +170,8 @@ def _from_tables(path: Path, formats: Sequence[Format], reading: Reading) -> Ite
             headers = [header.strip() for header in table.header]
             columns = {column: headers[i] for column, i in table.positions.items()}
             _note_format(reading, name, columns)
+            further = _fact_columns(headers, columns.values(), reading)
+            table.positions |= {column: headers.index(header) for column, header in further.items()}
         else:
             reading.note("pairs without a header, the post first")
         if name in _LOGS:
@@ -162,8 +182,8 @@ def _from_tables(path: Path, formats: Sequence[Format], reading: Reading) -> Ite
             yield from Log(path, reading).transcripts(rows)
             continue
         for number, row in table.records():
-            with _placed(path, _Entry(number, row)):
-                transcripts = _record(row, row, reading)
+            with _placed(path, entry := _Entry(number, row)):
+                transcripts = _record(row, entry, reading)
             yield from transcripts
 
 
@@ -280,15 +300,15 @@ def _from_entries(
             name, columns = match(record) if isinstance(record, dict) else ("", {})
             if isinstance(record, list):
                 reading.note("message lists")
-                transcripts = [list_transcript(record, reading)]
+                transcripts = _record({"messages": record}, entry, reading)
             elif not name or _is_plain(record.get(columns.get("messages"))):
                 wanted = listed(reading.columns.values()) or _EXPECTED
                 raise InputError(f"expected {wanted}; found {listed(record)}")
             elif columns is not noted:
                 _note_format(reading, name, noted := columns)
             if isinstance(record, dict) and name not in _LOGS:
-                fields = {column: record[key] for column, key in columns.items()}
-                transcripts = list(_record(fields, record, reading))
+                keys = columns | _fact_columns(record, columns.values(), reading)
+                transcripts = _record({c: record[key] for c, key in keys.items()}, entry, reading)
         if transcripts is None:
             rows = _log_rows(path, chain([entry], entries), columns, reading)
             yield from Log(path, reading).transcripts(progress(rows, "Reading messages", "rows"))
@@ -312,4 +332,6 @@ def _log_rows(
                 raise InputError(f"expected a message of the log, found {shown(record)}")
             row = {c: name_of(record.get(key)) for c, key in columns.items() if c != "text"}
             row["text"] = spoken(record.get(columns["text"]), reading)
+            if given := record.get(_fact_columns(record, columns.values(), reading).get("facts")):
+                row["facts"] = given if isinstance(given, str) else json.dumps(given)
         yield entry.line, row

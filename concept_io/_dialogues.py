@@ -39,6 +39,13 @@ _SAMPLE = 1000  # conversations that tell whether `system` is the agent
 _MOST_SPEAKERS = 1000  # that are counted
 
 
+class Stated(NamedTuple):
+    """A conversation's facts as its file has them, not yet checked."""
+
+    value: Any
+    line: int
+
+
 @dataclass(frozen=True)
 class Dialogue:
     """A turn is all that one speaker says in a row, with a line for each message."""
@@ -50,6 +57,8 @@ class Dialogue:
     responses: tuple[int, ...] = ()  # the turns to learn
     split: str | None = None  # that the file itself assigns
     day: date | None = None  # of its first message, in UTC, if a log's times leave no doubt
+    facts: Sequence[Stated] = ()  # if the reading asks for them
+    path: Path | None = field(default=None, compare=False)
 
 
 class Transcript(NamedTuple):
@@ -62,6 +71,7 @@ class Transcript(NamedTuple):
     published: bool = False
     split: str | None = None
     day: date | None = None
+    facts: Sequence[Stated] = ()
 
 
 @dataclass
@@ -72,6 +82,8 @@ class Reading:
     speakers: Collection[str] = ()  # who responds, in lower case, if a flag says so
     encoding: str | None = None
     roles: bool = True  # speakers called `system` and the like are those roles, not nicknames
+    facts: str | None = None  # the key or column that holds them, if they are to be read
+    ids: bool = False  # name every record by its id, as a log's conversations are
 
     notes: dict[str, None] = field(default_factory=dict)  # on formats and order, each once
     left_out: Counter[str] = field(default_factory=Counter)
@@ -117,21 +129,21 @@ class Reading:
                 f"{source}: {cause} ({listed(sorted(self._placed))}); {advice}", stacklevel=1
             )
 
-    def dialogues(self, transcripts: Iterator[Transcript]) -> Iterator[Dialogue]:
+    def dialogues(self, transcripts: Iterator[Transcript], path: Path) -> Iterator[Dialogue]:
         """Those of one file, even the ones without an exchange."""
         sample = list(islice(transcripts, _SAMPLE))
         system_answers = "system" in self.speakers or _system_answers(sample)
         for transcript in chain(sample, transcripts):
-            yield self._dialogue(transcript, system_answers)
+            yield self._dialogue(transcript, system_answers, path)
 
-    def _dialogue(self, transcript: Transcript, system_answers: bool) -> Dialogue:
-        messages, kind, name, known, published, split, day = transcript
+    def _dialogue(self, transcript: Transcript, system_answers: bool, path: Path) -> Dialogue:
+        messages, kind, name, known, published, split, day, facts = transcript
         if self.roles and not published:  # the Ubuntu and Reddit corpora stay as they are
             messages = [(speaker, text.replace("\xa0", " ")) for speaker, text in messages]
         if kind == "pair":
             turns = tuple(text for _, text in messages)
             responses = () if self.speakers else tuple(range(max(known, 1), len(turns), 2))
-            return Dialogue(turns, (), name, published, responses, split)
+            return Dialogue(turns, (), name, published, responses, split, facts=facts, path=path)
         spoken: list[Message] = []
         first = 1  # the earliest turn that may be a response
         for place, (speaker, text) in enumerate(messages):
@@ -153,7 +165,7 @@ class Reading:
                 for who in (speakers[i] for i in places):
                     if room or who in counter or who in self.speakers:
                         counter[who] += 1
-        return Dialogue(joined.turns, speakers, name, published, responses, split, day)
+        return Dialogue(joined.turns, speakers, name, published, responses, split, day, facts, path)
 
     def _unspoken(self, speaker: str, kind: str, opening: bool, system_answers: bool) -> str | None:
         """Why a message is no part of the conversation."""

@@ -84,6 +84,7 @@ CONTENT = _formats(
 SPEAKER = _formats("message", role=[*_names("role speaker from sender author"), *_SPEAKER[1:]])
 PAIR = _formats("pairs", post=_POST, response=_RESPONSE)
 LINKS = {column: tiers[0] for column, tiers in _LINKS.items()}
+IDS = (*sorted(_CONVERSATION[0], key=lambda name: (not name.endswith("id"), name)), "id")
 KNOWN_HEADERS = frozenset(
     name for known in JSON_FORMATS for names in known.columns.values() for name in names
 )

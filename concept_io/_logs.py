@@ -9,7 +9,7 @@ from contextlib import closing
 from itertools import groupby, islice, pairwise
 from typing import Any, NamedTuple
 
-from ._dialogues import Dialogue, Reading, Transcript, from_messages
+from ._dialogues import Dialogue, Reading, Stated, Transcript, from_messages
 from ._errors import InputError, StrPath, excerpt
 from ._formats import LINKS
 from ._limits import MAX_MESSAGES, check_messages
@@ -42,6 +42,7 @@ class _Row(NamedTuple):
     id: str
     parent: str
     position: int | None
+    facts: str
     month_first: float | None
     day_first: float | None
 
@@ -99,9 +100,13 @@ class Log:
                 for name, group in groupby(ordered, lambda row: row.name):
                     found = list(islice(group, MAX_MESSAGES + 1))
                     check_messages(len(found), self._path, found[0].line)
-                    for branch, known in _branches(found) or [(self._sorted(found, direction), 0)]:
+                    branches = _branches(found)
+                    for branch, known in branches or [(self._sorted(found, direction), 0)]:
                         day = self._clock.first_day([row[-2:] for row in branch])
-                        yield Transcript([row[2:4] for row in branch], "log", name, known, day=day)
+                        said = [row[2:4] for row in branch]
+                        own = branch if branches else found  # a row may have facts and no text
+                        facts = [Stated(row.facts, row.line) for row in own if row.facts]
+                        yield Transcript(said, "log", name, known, day=day, facts=facts)
         except sqlite3.OperationalError as error:
             cause = f"cannot be sorted in the temporary folder: {error}"
             raise InputError(cause, self._path) from None
@@ -117,10 +122,10 @@ class Log:
             self._chained = "conversation" not in row
             key = "id" if self._chained else "conversation"
             own, parent = (_LINK_DRESS.sub("", row[c]) if c in row else "" for c in LINKS)
-            if not (row["text"] or own):
+            if not (row["text"] or own or row.get("facts")):
                 self._reading.left_out["messages without text"] += 1
                 continue
-            for column in (key, "speaker") if row["text"] else ():
+            for column in (key, "speaker") if row["text"] else [key] * bool(row.get("facts")):
                 if not row[column]:
                     raise InputError(f"the message has no {column}", self._path, line)
             for name in (row[key], parent * self._chained):
@@ -149,6 +154,7 @@ class Log:
                 own,
                 parent,
                 position,
+                row.get("facts", ""),
                 *(times or (None, None)),
             )
         if zeroed:

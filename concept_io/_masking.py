@@ -6,6 +6,8 @@ or conversations would move between splits. What is served goes through `redact`
 
 import re
 
+from ._placeholders import EMAIL, ID, PHONE
+
 # Each is anchored at the start of a run of characters, so a search takes linear time.
 _EMAIL = re.compile(r"(?<![\w.+%-])[\w.+%-]+@[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,}")
 _DIGIT_GROUPS = re.compile(
@@ -21,7 +23,7 @@ _NOT_PHONES = re.compile(
 
 
 def masked(text: str) -> str:
-    text = _EMAIL.sub("__email__", text) if "@" in text else text
+    text = _EMAIL.sub(EMAIL, text) if "@" in text else text
     return _DIGIT_GROUPS.sub(_phone, _CODE.sub(_code, text))
 
 
@@ -40,17 +42,17 @@ def _code(match: re.Match[str]) -> str:
     longest_run = max(map(len, re.findall(r"\d+", code)))
     phone = re.fullmatch(r"[\d-]{7,}(x|ext)\d+", code)
     long = longest_run >= 5 or (digits >= 6 and changes >= 3)
-    return "__phone__" if phone else "__id__" if booking or long else code
+    return PHONE if phone else ID if booking or long else code
 
 
 def _phone(match: re.Match[str]) -> str:
     number = match[0]
     digits = _digits(number)
     if (run := number.strip("()")).isdigit():
-        kind = run if digits < 6 else "__phone__" if digits in (10, 11) else "__id__"
+        kind = run if digits < 6 else PHONE if digits in (10, 11) else ID
         return number.replace(run, kind)
     if digits < 7 or _NOT_PHONES.fullmatch(number):
         return number
     closing = ")" * (number.count(")") > number.count("("))
     opening = "(" * (number.count("(") > number.count(")"))
-    return opening + ("__phone__" if digits <= 15 else "__id__") + closing
+    return opening + (PHONE if digits <= 15 else ID) + closing

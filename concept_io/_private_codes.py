@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ._lexicon import LATIN, is_ordinary, strangeness, tag_of
+from ._placeholders import ID
 
 _LONG = re.compile(rf"(?<![{LATIN}0-9-])[A-Za-z0-9]+(?:-[A-Za-z0-9]+)*")
 _SHORT = re.compile(
@@ -37,7 +38,7 @@ def _long_id(match: re.Match[str]) -> str:
         return code
     runs = list(map(len, re.findall(r"\d+", code)))
     long = max(runs, default=0) >= 5 or (sum(runs) >= 6 and _changes(code) >= 3)
-    return "__id__" if long or (len(code) > 6 and code.isupper() and _changes(code) >= 2) else code
+    return ID if long or (len(code) > 6 and code.isupper() and _changes(code) >= 2) else code
 
 
 def _changes(code: str) -> int:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ._lexicon import LATIN, UPPER, is_ordinary, tag_of
+from ._placeholders import HANDLE
 
 _WORD = rf"[{LATIN}]{{1,25}}(?:['’-][{UPPER}][{LATIN}]{{1,25}}){{0,2}}(?![{LATIN}0-9_])"
 _CAPITAL = rf"(?=[{UPPER}]){_WORD}"
@@ -19,7 +20,7 @@ _THANKS = (
 )
 _GREETED = re.compile(
     rf"\b(?i:(?P<hello>{_HELLO})|{_THANKS})(?i: there| again| back| so much| very much)?"
-    rf"(?P<gap>[,!.]? {{1,2}}|,\s{{0,3}}|\n)(?:__handle__,? )?"
+    rf"(?P<gap>[,!.]? {{1,2}}|,\s{{0,3}}|\n)(?:{HANDLE},? )?"
     rf"(?=(?P<name>{_WORD}(?: {_CAPITAL}){{0,2}}))"
 )
 _TITLED = re.compile(
@@ -31,9 +32,7 @@ _INTRODUCED = re.compile(
     rf"(?:{_END}|(?= (?:from|with|at|here|and)\b))|(?i:my name is) (?P<small>[a-z]{{2,25}})\b"
 )
 _ADDRESSED = re.compile(rf"(?<=[{LATIN}0-9_)%]), ?{_NAME}{_END}(?!, [{UPPER}][a-z]| ?, and [A-Z])")
-_LEADING = re.compile(
-    rf"(?:^|[.!?] |__handle__ )(?P<name>{_CAPITAL})(?=, (?:[a-z]|I\b|We\b))", re.M
-)
+_LEADING = re.compile(rf"(?:^|[.!?] |{HANDLE} )(?P<name>{_CAPITAL})(?=, (?:[a-z]|I\b|We\b))", re.M)
 _TRAILING = re.compile(rf"\b(?P<before>[a-z]{{2,20}}) (?P<name>{_CAPITAL})(?=[.!?,]|$)")
 _COURTESY = re.compile(r"(?i)\b(?:sorry|thanks?|apolog\w+|welcome|glad|pleased|hope)\b[^.!?]*$")
 _AFTER_NAME = re.compile(rf"[\w,] [{UPPER}][a-z]+$")

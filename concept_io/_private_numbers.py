@@ -3,6 +3,8 @@
 import re
 from itertools import pairwise
 
+from ._placeholders import ID, PHONE
+
 _DASHES = r"\-\u2010-\u2015\u2212"
 _GAP = rf"(?:[ \xa0\u202f]{{0,2}}[{_DASHES}][ \xa0\u202f]{{0,2}}|[ \xa0\u202f]{{1,2}}|[./])"
 _KEPT = (
@@ -60,10 +62,10 @@ def _number(match: re.Match[str]) -> str:
     in_code = re.search("[A-Za-z]-?$", around[0]) or re.match("-?[A-Za-z]", around[1])
     calling = bool(_CALLING.search(text, max(0, start - _REACH), start))
     if (calling or not in_code or len(groups) > 2) and _is_phone(number, groups, calling):
-        return f"{opening}__phone__{closing}"
+        return f"{opening}{PHONE}{closing}"
     if in_code and max(map(len, groups)) >= 5:
         return whole  # the letters beside it go with it, as a long id
-    return f"{opening}__id__{closing}" if _is_id(number, groups) else whole
+    return f"{opening}{ID}{closing}" if _is_id(number, groups) else whole
 
 
 def _is_series(groups: list[str]) -> bool:

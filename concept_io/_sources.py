@@ -35,11 +35,13 @@ def data_files(folder: Path, suffixes: Sequence[str]) -> Iterator[Path]:
             yield file
 
 
-def corpus_files(source: StrPath) -> dict[str, list[Path]]:
+def corpus_files(source: StrPath, besides: Path | None = None) -> dict[str, list[Path]]:
     """A source's files by split. Those whose names say nothing of it count as `train`.
 
     Beside a file that is named for training, such files are left out, with a warning: the
     published folders also hold graphs and vectors.
+
+    :param besides: a file that may lie in the folder and holds something else.
     """
     path = Path(source).expanduser()
     if not path.exists():
@@ -48,7 +50,8 @@ def corpus_files(source: StrPath) -> dict[str, list[Path]]:
         return {"train": [path]}
     found: dict[str | None, list[Path]] = {}
     for file in data_files(path, _SUFFIXES + WORKBOOK_SUFFIXES):
-        found.setdefault(split_named_by(str(file.relative_to(path))), []).append(file)
+        if not (besides and file.samefile(besides)):
+            found.setdefault(split_named_by(str(file.relative_to(path))), []).append(file)
     if not found:
         raise InputError(_without_data(path), source)
     unnamed = found.pop(None, [])

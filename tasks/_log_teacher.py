@@ -20,19 +20,29 @@ from concept_io import (
     masked,
     read_json,
     redact,
-    redact_conversation,
+    redact_with_facts,
 )
 
 from ._corpus_cache import Files, cached_corpus
 from ._record import Record
 from ._splits import HELD_OUT_SPLITS, SPLITS, Lottery, Numbers, draw, text_key
 from ._teacher import ConversationTeacher
+from ._walks import triple_of
+
+WITH_FACTS = "with_facts"  # an empty file in a corpus that has some
 
 
 @lru_cache(maxsize=1)
 def _announce(corpus: Path, account: str) -> None:
     """Once, though a training run opens its corpus many times."""
     logging.info(account)
+
+
+def _redacted(record: Record) -> Record:
+    turns, facts = redact_with_facts(record.turns, record.facts)
+    distractors = list(map(redact, record.distractors))
+    distinct = list(dict.fromkeys(map(triple_of, facts)))
+    return record._replace(turns=turns, distractors=distractors, facts=distinct)
 
 
 class LogTeacher(ConversationTeacher):
@@ -74,6 +84,7 @@ class LogTeacher(ConversationTeacher):
 
         def build(writer: ShelfWriter) -> dict[str, Numbers]:
             lottery, homes, lots = Lottery(seed), array("B"), array("d")
+            with_facts = 0
             for home, record in read(reading):
                 if not record.responses:
                     reading.left_out["conversations without a response to learn"] += 1
@@ -81,10 +92,9 @@ class LogTeacher(ConversationTeacher):
                 keyed = record.turns if subset else record.turns[:1]
                 if redacting:
                     keyed = list(map(masked, keyed))
-                    turns = redact_conversation(record.turns)
-                    distractors = list(map(redact, record.distractors))
-                    record = record._replace(turns=turns, distractors=distractors)
+                    record = _redacted(record)
                 record.write(writer)
+                with_facts += bool(record.facts)
                 homes.append(SPLITS.index(home))
                 lottery.append(text_key(keyed[0]))
                 lots.append(draw(text_key(" ".join(keyed)), seed) if subset else 0)
@@ -98,6 +108,9 @@ class LogTeacher(ConversationTeacher):
                 )
             sizes = ", ".join(f"{len(splits[name]):,} {name}" for name in SPLITS)
             canning = f"; {canned:,} with a canned opening go by a later turn" * bool(canned)
+            if with_facts:
+                reading.note(f"{with_facts:,} have facts")
+                (writer.folder / WITH_FACTS).touch()
             account = reading.account(source, len(writer)), f"Split: {sizes}{canning}."
             (writer.folder / "account.json").write_text(json.dumps(account))
             splits["all"] = np.arange(len(writer))

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from functools import cache
 
-from concept_io import METRIC_TOKENIZERS, InputError, excerpt, space_out
+from concept_io import METRIC_TOKENIZERS, PLACEHOLDERS, InputError, excerpt, space_out
 
 from .example import Example
 
-_REDACTED = re.compile("__(email|handle|id|name|phone)__")
+_REDACTED = re.compile("|".join(PLACEHOLDERS))
 
 
 @cache
@@ -39,7 +39,7 @@ def cutter(name: str) -> Callable[[Example], Example]:
 
 def _placeholders_as_words(text: str) -> str:
     """Tokenisers cut `__name__` into five, so any two redacted texts would share a 4-gram."""
-    return _REDACTED.sub(r"redacted\1", text) if "__" in text else text
+    return _REDACTED.sub(lambda m: "redacted" + m[0].strip("_"), text) if "__" in text else text
 
 
 def _characters(text: str) -> str:
