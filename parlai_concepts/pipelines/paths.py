@@ -104,7 +104,8 @@ def _respelled(word: int, own: Lexicon, other: Lexicon) -> list[int]:
     """A name that can no longer be copied has to be written word by word."""
     if word < len(own.vocabulary):
         return [word]
-    return other.encode(own.vocabulary.name_tokens(own.word(word)), whole_names=True)
+    tokens = own.vocabulary.name_tokens(own.word(word))
+    return other.encode(tokens, whole_names=True) or [UNKNOWN]
 
 
 def _without(subgraph: Subgraph, mention: _Mention, most_hops: int) -> Subgraph:

@@ -24,12 +24,14 @@ def test_unseen_concepts_are_copied_as_text_and_explained(toy_model):
         f"rather {MOOD} today",
     ]
     path = [[THING, "HasColour", COLOUR], [MOOD, "MoodOf", COLOUR]]
+    only_copied = {"copied": 1, "lift": 1000, "cause": True}
     assert [reply["concepts"] for reply in found] == [
-        [{"concept": THING, "source": "zero_hop", "path": [], "copied": 1}],
-        [{"concept": COLOUR, "source": "one_hop", "path": path[:1], "copied": 1}],
-        [{"concept": MOOD, "source": "two_hop", "path": path, "copied": 1}],
+        [{"concept": THING, "source": "zero_hop", "path": [], **only_copied}],
+        [{"concept": COLOUR, "source": "one_hop", "path": path[:1], **only_copied}],
+        [{"concept": MOOD, "source": "two_hop", "path": path, **only_copied}],
     ]
-    assert describe(found[2]["concepts"][0]) == f"{THING} -HasColour-> {COLOUR} <-MoodOf- {MOOD}"
+    walked = f"{THING} -HasColour-> {COLOUR} <-MoodOf- {MOOD}"
+    assert describe(found[2]["concepts"][0]) == f"{walked} (over 1,000 times as likely)"
 
 
 def test_a_name_of_several_words_is_copied_whole(toy_model):

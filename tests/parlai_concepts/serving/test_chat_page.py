@@ -177,7 +177,28 @@ def test_conceptflows_paths_and_the_keyboard(page):
         assert page.inner_text("#why") == picture
         page.keyboard.press("Enter")
         expect(page.locator("#why .name")).to_have_text(["dog", "bone"])
+        expect(page.locator("#why .said").last).to_contain_text("times as likely")
         assert_readable(page, "conceptflow")
+
+
+def test_a_path_that_is_no_cause_is_not_drawn(page):
+    class Tracing(Echo):
+        def answer(self, requests):
+            lifts = {"know": 1.1, "jazz": 3.4} if "music" in requests[0].turns else {"know": 1.1}
+            concepts = [
+                {"concept": name, "source": "one_hop", "path": [[name, "IsA", "music"]]}
+                | {"lift": lift, "cause": lift > 2}
+                for name, lift in lifts.items()
+            ]
+            return [Reply("i know jazz", concepts, {}) for _ in requests]
+
+    with serving(Tracing()) as server:
+        page.goto(server.url)
+        talk(page, "hello")
+        expect(page.locator("#why")).to_contain_text("No path")
+        talk(page, "music")
+        expect(page.locator("#why .name")).to_have_text(["music", "jazz"])
+        expect(page.locator("#why small")).to_have_text("3.4 times as likely")
 
 
 def test_mask_and_focus_keeps_the_latest_concepts_and_shows_what_it_did_not_read(page):
