@@ -9,7 +9,7 @@ from typing import Any
 
 from ..explanations import MOST_LIFT
 
-CLEAR_LIFT = 2.0
+CLEAR_LIFT = 3.0  # below it, most paths of the zoo mean nothing to a reader
 
 
 def lift(with_it: float, without: float) -> float:
@@ -20,11 +20,6 @@ def lift(with_it: float, without: float) -> float:
     return float(round(ratio, 1 if ratio < 10 else 0))
 
 
-def clear_lift(with_it: float, without: float) -> float | None:
-    """The lift, if it is enough to show."""
-    return found if (found := lift(with_it, without)) >= CLEAR_LIFT else None
-
-
 def weighed(with_it: float, without: float) -> dict[str, Any]:
     """The `lift` and the `cause` of an entry of `concepts`."""
-    return {"lift": lift(with_it, without), "cause": clear_lift(with_it, without) is not None}
+    return {"lift": (found := lift(with_it, without)), "cause": found >= CLEAR_LIFT}

@@ -48,7 +48,7 @@ def probability(pipeline, context, reply, concept, planning=True):
 def assert_lift(concept, with_it, without):
     expected = min(with_it / without, 1000) if without else 1000
     assert concept["lift"] == pytest.approx(expected, abs=0.051 if expected < 10 else 0.6)
-    assert concept["cause"] == (concept["lift"] >= 2)
+    assert concept["cause"] == (concept["lift"] >= 3)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def assert_lift(concept, with_it, without):
         (0.34, 0.1, 3.4, True, "a -IsA-> b (3.4 times as likely)"),
         (0.5, 0.004, 125, True, "a -IsA-> b (125 times as likely)"),
         (0.5, 0, 1000, True, "a -IsA-> b (over 1,000 times as likely)"),
-        (0.19, 0.1, 1.9, False, "b (no clear cause)"),
+        (0.29, 0.1, 2.9, False, "b (no clear cause)"),
         (0, 0, 0, False, "b (no clear cause)"),
     ],
 )
@@ -83,7 +83,7 @@ def test_a_lift_is_what_a_graph_without_the_path_would_cost(name, tmp_path):
                 concept, *(probability(p, post, reply.text, word) for p in (pipeline, lacking))
             )
             lifts.append(concept["lift"])
-    assert any(2 < lift < 1000 for lift in lifts)
+    assert any(3 < lift < 1000 for lift in lifts)
 
 
 def test_a_path_with_a_stand_in_is_no_cause():

@@ -187,7 +187,7 @@ def test_a_path_that_is_no_cause_is_not_drawn(page):
             lifts = {"know": 1.1, "jazz": 3.4} if "music" in requests[0].turns else {"know": 1.1}
             concepts = [
                 {"concept": name, "source": "one_hop", "path": [[name, "IsA", "music"]]}
-                | {"lift": lift, "cause": lift > 2}
+                | {"lift": lift, "cause": lift > 3}
                 for name, lift in lifts.items()
             ]
             return [Reply("i know jazz", concepts, {}) for _ in requests]

@@ -31,7 +31,7 @@ def test_replies_carry_their_concepts(focus_model):
     assert reply["predicted_concepts"] == reply["copied_concepts"] == ["/etc/fstab"]
     (concept,) = reply["concepts"]
     assert 0 < concept.pop("copied") <= 1
-    assert concept.pop("cause") == (concept.pop("lift") >= 2)
+    assert concept.pop("cause") == (concept.pop("lift") >= 3)
     assert concept == {"concept": "/etc/fstab", "source": "predicted", "path": []}
 
 
