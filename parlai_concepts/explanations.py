@@ -14,7 +14,7 @@ def causes(concepts: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
 def describe(concept: Mapping[str, Any]) -> str:
     """A path from the post's end: `guitar -RelatedTo-> music <-IsA- jazz (3.4 times as likely)`."""
     if not causes([concept]):
-        return f"{concept['concept']} (no clear cause)"
+        return f"{concept['concept']} (no clear lift)"
     notes = [in_words(concept["lift"])] if "lift" in concept else []
     if not concept["path"]:
         notes.insert(0, "mentioned" if concept["source"] == "zero_hop" else concept["source"])

@@ -57,8 +57,8 @@ def assert_lift(concept, with_it, without):
         (0.34, 0.1, 3.4, True, "a -IsA-> b (3.4 times as likely)"),
         (0.5, 0.004, 125, True, "a -IsA-> b (125 times as likely)"),
         (0.5, 0, 1000, True, "a -IsA-> b (over 1,000 times as likely)"),
-        (0.29, 0.1, 2.9, False, "b (no clear cause)"),
-        (0, 0, 0, False, "b (no clear cause)"),
+        (0.29, 0.1, 2.9, False, "b (no clear lift)"),
+        (0, 0, 0, False, "b (no clear lift)"),
     ],
 )
 def test_a_lift_is_finite_and_only_a_clear_one_shows_its_path(with_it, without, lift, cause, line):
