@@ -29,14 +29,14 @@ class FactSource:
             if missing := [column for column in _COLUMNS if not row[column]]:
                 raise InputError(f"the fact has no {missing[0]}", table, line)
             fact = [row["head"], row["relation"], row["tail"]]
-            self._listed[row["conversation"]].append(Stated([fact], line))
+            self._listed[_plain(row["conversation"])].append(Stated([fact], line))
 
     def of(self, dialogue: Dialogue) -> Facts:
         path = dialogue.path
         assert path
         given = [(path, stated) for stated in dialogue.facts]
         self.any_stated |= bool(given)
-        if self._table and (name := dialogue.name) in self._listed:
+        if self._table and (name := _plain(dialogue.name)) in self._listed:
             if (home := self._homes.setdefault(name, path)) != path:
                 cause = f"{home.name} and {path.name} both have a conversation {excerpt(name)}"
                 line = self._listed[name][0].line
@@ -62,6 +62,11 @@ class FactSource:
         if unused:
             cause = f"no conversation was read for the facts of {listed(unused)}"
             warnings.warn(f"{self._table}: {cause}", stacklevel=1)
+
+
+def _plain(name: str) -> str:
+    """pandas may save the id 7 as 7.0."""
+    return whole if (whole := name.removesuffix(".0")).isdecimal() else name
 
 
 def _parsed(value: object) -> object:

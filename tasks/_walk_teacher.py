@@ -12,7 +12,7 @@ from ._walks import DataSet
 
 class WalkTeacher(LogTeacher):
     TITLE: ClassVar[str]
-    READ: ClassVar[Callable[[str], DataSet]]
+    READ: ClassVar[Callable[..., DataSet]]  # takes the source
     USUAL_METRICS = ("overlap", GROUNDING)
     HELD_OUT = 0.15
 
