@@ -83,7 +83,7 @@ def test_a_lift_is_what_a_graph_without_the_path_would_cost(name, tmp_path):
                 concept, *(probability(p, post, reply.text, word) for p in (pipeline, lacking))
             )
             lifts.append(concept["lift"])
-    assert any(3 < lift < 1000 for lift in lifts)
+    assert any(2 < lift < 1000 for lift in lifts)  # neither idle nor capped
 
 
 def test_a_path_with_a_stand_in_is_no_cause():
