@@ -1,9 +1,10 @@
 """Subgraph retrieval. It sees the post and a prior; only the leak study shows it the response."""
 
 import copy
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Self
 
@@ -53,6 +54,9 @@ class Retriever:
         self.graph = graph
         self.limits = limits or Limits()
         self.linker = Linker(graph, exact=exact, version=version)
+        # Facts bring a retriever for each conversation. Without cycles, it is freed at once.
+        alone = partial(Linker._read_alone, weakref.proxy(self.linker))
+        self.linker._alone = lru_cache(maxsize=200_000)(alone)
         self._rank_by(prior)
 
     def _rank_by(self, prior: ArrayLike | None, nearly: Ids | None = None) -> None:
@@ -69,15 +73,19 @@ class Retriever:
         self._by_rank = order[keys[order].argsort(kind="stable")]
         self._rank, self._usable = np.empty_like(ids), int((scores != -np.inf).sum())
         self._rank[self._by_rank] = ids
-        self._row = lru_cache(maxsize=100_000)(self._read_row)
-        self._best_neighbours = lru_cache(maxsize=100_000)(self._read_best_neighbours)
+        self._row = lru_cache(maxsize=100_000)(partial(_row, graph, self._rank, self._by_rank))
+        self._cut_neighbours(100_000)
+
+    def _cut_neighbours(self, remembered: int) -> None:
+        best = partial(_best_neighbours, self._row, self.limits.neighbours, self._usable)
+        self._best_neighbours = lru_cache(maxsize=remembered)(best)
 
     def _within(self, limits: Limits) -> Self:
         """A retriever with other limits, which shares this one's linker and ranks."""
         other = copy.copy(self)
         other.limits = limits
         if limits.neighbours != self.limits.neighbours:
-            other._best_neighbours = lru_cache(maxsize=1000)(other._read_best_neighbours)
+            other._cut_neighbours(1000)
         return other
 
     def retrieve(self, text: str) -> Subgraph:
@@ -157,10 +165,14 @@ class Retriever:
         central_edges, outer_edges = edges.compress(inner, 0), edges.compress(~inner, 0)
         return Subgraph(ids, len(zero_hop), len(central), central_edges, outer_edges)
 
-    def _read_row(self, rank: int) -> Ids:
-        """The rank at the other end of each of a concept's edges."""
-        return self._rank[self.graph.neighbours(int(self._by_rank[rank]))]
 
-    def _read_best_neighbours(self, rank: int) -> dict[int, None]:
-        best = np.unique(self._row(rank))[: self.limits.neighbours]
-        return dict.fromkeys(best[best < self._usable].tolist())
+def _row(graph: Graph, ranks: Ids, by_rank: Ids, rank: int) -> Ids:
+    """The rank at the other end of each of a concept's edges."""
+    return ranks[graph.neighbours(int(by_rank[rank]))]
+
+
+def _best_neighbours(
+    row: Callable[[int], Ids], most: int | None, usable: int, rank: int
+) -> dict[int, None]:
+    best = np.unique(row(rank))[:most]
+    return dict.fromkeys(best[best < usable].tolist())

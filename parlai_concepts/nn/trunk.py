@@ -35,6 +35,7 @@ class Sizes:
     graph_layers: int = 0
     salience: bool = False
     copy_post: bool = False
+    copy_relations: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from ..replies import Span
 from ..training import Survey
 from .base import Batch, Example, Figure, Unwanted
 from .inventory import Inventory
+from .name_parts import NameParts
 
 log = logging.getLogger(__name__)
 
@@ -134,6 +136,7 @@ class GraphReader(Retriever):
     :param two_hop: how many two-hop concepts it offers.
     :param version: of the tokeniser.
     :param plain: the reader of the graph that facts have joined, whose ranking saves time.
+    :param parts: link the facts' names by one of their words too.
     """
 
     def __init__(
@@ -144,12 +147,19 @@ class GraphReader(Retriever):
         two_hop: int | None,
         version: int = TOKENIZER_VERSION,
         plain: "GraphReader | None" = None,
+        parts: bool = False,
     ) -> None:
         limits = Limits(config.kg_post_concepts, config.kg_neighbours, two_hop)
         self.prior, self._plain = inventory.match(graph)[0], plain
         super().__init__(graph, limits, prior=self.prior, exact=config.kg_exact, version=version)
         self._turns, self._version, self._inventory = config.kg_turns, version, inventory
         self._folds: dict[int, GraphReader] = {}
+        self._spans, self._link = self.linker.spans, self.linker.link
+        if parts and graph._base and not config.kg_exact:
+            spans = self._spans = NameParts(
+                graph, self.linker, partial(tokenize, version=version)
+            ).spans
+            self._link = lru_cache(config.kg_turns)(lambda text: [c for *_, c in spans(text)])
 
     def _rank_by(self, prior: ArrayLike | None, nearly: Ids | None = None) -> None:
         super()._rank_by(prior, self._plain._by_rank if self._plain else nearly)
@@ -165,19 +175,22 @@ class GraphReader(Retriever):
         if (fold := fold_of(tokenize(response, version=self._version))) not in self._folds:
             other = self._folds[fold] = copy.copy(self)
             other.prior = self._inventory.leaving_out(fold).match(self.graph)[0]
-            other._plain = self._plain and self._plain.without(response)
+            other._folds, other._plain = {}, self._plain and self._plain.without(response)
             other._rank_by(other.prior)
         return self._folds[fold]
 
     def mentioned(self, context: Context) -> list[int]:
         """The concepts of the turns that are linked."""
         turns = context.turns[max(context.start, context.end - self._turns) : context.end]
-        return [concept for turn in turns for concept in self.linker.link(turn.text)]
+        return [concept for turn in turns for concept in self._link(turn.text)]
 
     def spans(self, text: str, among: Collection[int]) -> list[Span]:
         """Where `text` mentions these concepts."""
-        names, found = self.graph.concepts, self.linker.spans(text)
-        return [Span(start, end, names[c]) for start, end, c in found if c in among]
+        spans: list[Span] = []
+        for start, end, concept in self._spans(text):
+            if concept in among and start >= (spans[-1].end if spans else 0):
+                spans.append(Span(start, end, self.graph.concepts[concept]))
+        return spans
 
     def linked(self, example: Example) -> list[Span]:
         return self.spans(example.context.window[-1].text, set(example.subgraph.zero_hop.tolist()))

@@ -83,6 +83,12 @@ class PostConfig(RetrievalConfig, SizesConfig):
         "When scoring a concept for copying, add its score as an ordinary word.",
         scope=Scope.FIXED,
     )
+    kg_name_parts: bool = setting(
+        True,
+        "Link a name in a conversation's own facts by one of its words too, unless --kg-exact.",
+        scope=Scope.STORED,
+        formerly=False,
+    )
     max_concepts: int = setting(
         12_000, "The most concepts that get a vector of their own.", type=at_least(0)
     )
@@ -246,8 +252,9 @@ class PostPipeline(Generator[P]):
         plain = self.reader if graph and graph._base is self.graph else None
         super().use_graph(graph)
         self.index = self.inventory.index(graph, self.inventory.match(graph)[1], self.vocabulary)
-        reading = self.inventory, self.config.two_hop_limit, self.vocabulary.version, plain
-        self.reader = GraphReader(self.config, graph, *reading) if graph else None
+        config = self.config
+        reading = config.two_hop_limit, self.vocabulary.version, plain, config.kg_name_parts
+        self.reader = GraphReader(config, graph, self.inventory, *reading) if graph else None
         vars(self).pop("_joined", None)
 
     def with_facts(self, facts: Facts) -> Self:

@@ -35,6 +35,12 @@ class ConceptFlowConfig(PostConfig):
         scope=Scope.FIXED,
         formerly=False,
     )
+    copy_relations: bool = setting(
+        False,
+        "Choose what to copy also by the relations that lead to it. It suits facts and tables.",
+        scope=Scope.FIXED,
+        formerly=False,
+    )
     two_hop: Literal[
         "selector",
         "frequency",

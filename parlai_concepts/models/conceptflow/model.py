@@ -23,6 +23,7 @@ from ...nn import (
     step_weights,
 )
 from ...ops import MASKED, Segments
+from .arrivals import Arrivals
 from .salience import Salience, offers
 
 
@@ -45,8 +46,9 @@ class ConceptFlow(Trunk):
         self.response_decoder = _DecoderWeights(width, hidden, sizes.num_layers, dim)
         self.two_hop_query = nn.Linear(hidden, dim, bias=False)
         nn.init.eye_(self.graph_space.weight)
-        # These two are ours, and the preset `paper` has neither.
+        # These three are ours, and the preset `paper` has none of them.
         self.salience = Salience() if sizes.salience else None
+        self.arrivals = Arrivals(dim) if sizes.copy_relations else None
         if sizes.copy_post:
             self.post_query = nn.Linear(hidden, hidden, bias=False)
             nn.init.zeros_(self.post_query.weight)
@@ -62,6 +64,8 @@ class ConceptFlow(Trunk):
         g = self.central_graph(central, relations, last[-1], graph)  # (4)
         one_hop = central.index_select(0, graph.flow_nodes)
         f = self.outer_flow(one_hop, two_hop, relations, graph.outer_edges)  # (5), (6)
+        if self.arrivals:
+            g, two_hop = self.arrivals(g, two_hop, relations, graph)
 
         memory = self.ops.memory
         memories = [h, memory(g, graph.central), memory(f, graph.flows)]
