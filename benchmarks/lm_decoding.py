@@ -53,7 +53,7 @@ def main() -> None:
         times = []
         for _ in range(1 + rounds):  # the first is not timed
             asked, posts = posts[:batch], posts[batch:]
-            prompts = [subwords._prompt_text([subwords._clean(post)]) for post in asked]
+            prompts = [subwords._prompt_text([subwords._clean(post)], "") for post in asked]
             times.append((base_milliseconds(base, tokenizer, prompts), milliseconds(agent, asked)))
         theirs, ours = (1000 * rounds / sum(column) for column in zip(*times[1:], strict=True))
         print(f"| {batch} | {theirs:.1f} | {ours:.1f} | {ours / theirs:.2f} |", flush=True)

@@ -1,4 +1,4 @@
-"""What the graph gives `concept_lm`, and whether it uses a graph that it never saw.
+"""What the graph gives `concept_lm` through its gate alone, and whether it uses a graph that it never saw.
 
 Three models get the same examples: with the graph, without one, and with its names shuffled.
 Other flags go to `train_model`. Finished steps are not repeated. `products.tsv` and the posts
@@ -117,6 +117,7 @@ def main() -> None:
         train(
             args.out / arm / "model",
             *("-m", "concept_lm", "--lm-tuning", "lora", "--lm-detokenize", "true"),
+            *("--lm-graph", "gate"),
             *("--kg", graphs[arm], *task_flags(args), "--seed", args.seed),
             *("-tstep", args.steps, "--lr-scheduler", "linear", "-veps", -1, "-vstep", -1),
             *("--skip-generation", "true", "-vme", 16, "--short-final-eval", "true", *train_flags),

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from ..vocabulary import UNKNOWN
 
 SPECIAL = UNKNOWN + 1  # our ids are a tokeniser's plus this
-_GROUP = 8
+_CALL = 100  # tokens that a CPU reads in the time that a call costs
+_GROUP = 16  # rows
 
 
 class KeyValues(NamedTuple):
@@ -34,5 +35,11 @@ def cache_name(model: nn.Module) -> str:
 def like_lengths(lengths: Sequence[int], device: torch.device) -> list[list[int]]:
     """Groups of rows to read at once. A CPU pays for all padding, and a GPU for each call."""
     order = sorted(range(len(lengths)), key=lengths.__getitem__)
-    size = _GROUP if device.type == "cpu" else len(order)
-    return [order[start : start + size] for start in range(0, len(order), size)]
+    if device.type != "cpu":
+        return [order]
+    cheapest: list[tuple[int, list[list[int]]]] = [(0, [])]  # for the shortest so many rows
+    for end, row in enumerate(order, 1):
+        starts = range(max(0, end - _GROUP), end)
+        cost, start = min((cheapest[s][0] + (end - s) * lengths[row] + _CALL, s) for s in starts)
+        cheapest.append((cost, [*cheapest[start][1], order[start:end]]))
+    return cheapest[-1][1]

@@ -78,6 +78,11 @@ class Pending(NamedTuple):
     alive: Tensor  # True where the reply so far ends in the tokens before it
     words: Tensor  # the probability that it writes each id as a word. [rows, size]
 
+    def chance(self, tokens: Tensor, spellings: Tensor) -> Tensor:
+        """The probability that the step gave `tokens` [rows]. [rows, 1]"""
+        copied = self.mass * (self.alive & (spellings == tokens[:, None, None]))
+        return self.words.gather(1, tokens[:, None]).clamp_min(_TINY) + copied.sum((1, 2))[:, None]
+
     def after(self, tokens: Tensor, spellings: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Given the step's `tokens` [rows].
 

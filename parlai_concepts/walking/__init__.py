@@ -1,1 +1,1 @@
-"""The walk that `graph_chat` and `concept_lm` share: relation paths from a name, and their scores."""
+"""The walk that `graph_chat` and `concept_lm` share: paths of relations, and their scores."""

@@ -197,6 +197,20 @@ class PathModel(nn.Module):
                 means = functional.normalize(self.encoder(words, adapted=False)[1], dim=-1)
             self._vectors.update(zip(part, means, strict=True))
 
+    @torch.no_grad()
+    def vectors(self, texts: Sequence[str], kept: bool) -> Tensor:
+        """Untuned ones, of length 1. [texts, dim]
+
+        :param kept: for names, which come up again.
+        """
+        if not texts:
+            return self.calibration.new_zeros(0, self.encoder.dim)
+        if kept:
+            self._remember(texts)
+            return self._stacked(texts)
+        words = [words_of(text) for text in texts]
+        return functional.normalize(self.encoder(words, adapted=False)[1], dim=-1)
+
     def _stacked(self, texts: Sequence[str]) -> Tensor:
         return torch.stack([self._vectors[text] for text in texts])
 

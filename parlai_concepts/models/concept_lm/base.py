@@ -2,14 +2,16 @@
 
 import hashlib
 import inspect
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ...nn import SPECIAL, KeyValues, cache_name, like_lengths, padded
 from ...vocabulary import END, NULL, UNKNOWN
@@ -25,10 +27,13 @@ class Base(nn.Module):
     barred: Tensor
     centre: Tensor
 
-    def __init__(self, lm: Any, subwords: Subwords) -> None:
+    def __init__(self, lm: Any, subwords: Subwords, dtype: torch.dtype = torch.float32) -> None:
         super().__init__()
         self.lm, self.size, self.narrow = lm.eval().requires_grad_(False), subwords.size, False
         self.fingerprint = _fingerprint(lm)
+        for weights in lm.parameters():  # its buffers, such as the rotary angles, stay exact
+            weights.data = weights.data.to(dtype)
+        self._merges = dtype == torch.float32  # in fewer bits, merging could not be undone
         self.window = getattr(lm.config, "max_position_embeddings", None)
         self.hidden_size = lm.get_output_embeddings().weight.shape[1]
         self.embedding_size = lm.get_input_embeddings().weight.shape[1]
@@ -39,17 +44,21 @@ class Base(nn.Module):
         constants = {
             "ends": torch.tensor(sorted(end for end in ends if end < self.size)),
             "barred": torch.tensor(sorted(set(subwords.reserved) - ends), dtype=torch.long),
-            "centre": lm.get_input_embeddings().weight.mean(0),
+            "centre": lm.get_input_embeddings().weight.mean(0, dtype=torch.float32),
         }
         for name, tensor in constants.items():
             self.register_buffer(name, tensor, persistent=False)
 
-    def tune(self, how: str, rank: int) -> None:
+    def tune(self, how: str, rank: int, depth: int = -1) -> None:
+        """:param depth: how many of the last blocks get adapters. -1 is all."""
         self.lm.requires_grad_(how == "full")
         if how == "lora":
             from peft import LoraConfig, inject_adapter_in_model
 
             layers = dict(_adaptable(self.lm))
+            blocks = {name: int(next(iter(re.findall(r"\.(\d+)\.", name)), 0)) for name in layers}
+            first = max(blocks.values()) + 1 - depth if depth > 0 else 0
+            layers = {name: layer for name, layer in layers.items() if blocks[name] >= first}
             config = LoraConfig(
                 r=rank,
                 lora_alpha=2 * rank,
@@ -58,11 +67,13 @@ class Base(nn.Module):
             )
             inject_adapter_in_model(config, self.lm)
             self._adapters = [module for module in self.lm.modules() if hasattr(module, "lora_A")]
+            for weights in filter(lambda weights: weights.requires_grad, self.lm.parameters()):
+                weights.data = weights.data.float()
 
     def train(self, mode: bool = True) -> Self:
         """The base never drops out. Outside training, LoRA's weights are merged into it."""
         self.training = mode
-        for adapter in self._adapters:
+        for adapter in self._adapters if self._merges else ():
             if adapter.merged == mode:
                 (adapter.unmerge if mode else adapter.merge)()
         return self
@@ -74,7 +85,7 @@ class Base(nn.Module):
         sums = F.embedding_bag(
             names[real].long() - SPECIAL, table, counts.cumsum(0) - counts, mode="sum"
         )
-        return F.normalize(sums - counts[:, None] * self.centre, dim=1)
+        return F.normalize(sums.float() - counts[:, None] * self.centre, dim=1)
 
     def read(self, prompts: Sequence[list[int]], replies: Tensor) -> tuple[Tensor, Tensor]:
         """The state and the logits before each real token of `replies` [rows, time], row by row."""
@@ -111,7 +122,7 @@ class Base(nn.Module):
             inputs["position_ids"] = (real.cumsum(1) - 1).clamp_min(0)[:, -tokens.shape[1] :]
         last = range(tokens.shape[1] - 1, tokens.numel(), tokens.shape[1])
         states, logits, output = self._run(tokens, list(last), use_cache=True, **inputs)
-        return states, logits, KeyValues(output[self._cache_name], real)
+        return states.float(), logits.float(), KeyValues(output[self._cache_name], real)
 
     def log_probs(self, logits: Tensor, ids: Tensor) -> Tensor:
         """Those of `ids` [rows, ...], of which the first column may hold the end token."""
@@ -128,10 +139,13 @@ class Base(nn.Module):
         return probs.index_fill_(1, torch.cat([self.ends, self.barred]), 0)[:, : self.size]
 
     def _run(self, tokens: Tensor, wanted: list[int], **inputs: Any) -> tuple[Tensor, Tensor, Any]:
-        narrow = self.narrow and self.training
+        narrow = (self.narrow and self.training) or (not self._merges and bool(self._adapters))
+        # A CPU takes ten times as long to differentiate the fused attention in bfloat16.
+        plain = narrow and self.training and tokens.device.type == "cpu"
         with (
             self._output_only_at(wanted) as states,
             torch.autocast(tokens.device.type, torch.bfloat16, enabled=narrow),
+            sdpa_kernel(SDPBackend.MATH) if plain else nullcontext(),
         ):
             output = self.lm((tokens - SPECIAL).clamp_min(0), **inputs)
         return states[0], output.logits[0], output
@@ -164,5 +178,5 @@ def _adaptable(lm: Any) -> Iterator[tuple[str, nn.Module]]:
 def _fingerprint(lm: nn.Module) -> str:
     """Of a sample of each tensor. Their names and order change between releases."""
     flat = (weights.detach().flatten() for weights in lm.parameters())
-    samples = (row[:: max(1, len(row) // 64)].numpy().tobytes() for row in flat)
+    samples = (row[:: max(1, len(row) // 64)].float().numpy().tobytes() for row in flat)
     return hashlib.sha256(b"".join(sorted(samples))).hexdigest()

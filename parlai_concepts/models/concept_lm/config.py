@@ -9,6 +9,7 @@ from concept_io import InputError, amount, at_least
 
 from ...checkpoint import Checkpoint
 from ...config import Options, Scope, setting
+from ...nn.encoder import DEFAULT_ENCODER
 from ...pipelines.graphs import RetrievalConfig
 from ...pipelines.recurrent import SpeedConfig
 from ...replies import Steering
@@ -31,8 +32,8 @@ class ConceptLmConfig(RetrievalConfig, SpeedConfig, WordsConfig):
         "small": _SMALL,
         "paper": _SMALL | {"hidden_size": 512, "concept_size": 100, "graph_layers": 3},
         "tiny": _SMALL | {"hidden_size": 32, "concept_size": 16, "graph_layers": 1, "kg": "wordnet",
-                          "learningrate": 1e-2, "text_truncate": 128, "label_truncate": 48,
-                          "validation_every_n_steps": 200},
+                          "encoder": "none", "learningrate": 1e-2, "text_truncate": 128,
+                          "label_truncate": 48, "validation_every_n_steps": 200},
     }  # fmt: skip
 
     OF_THE_DATA = ("lm_detokenize",)
@@ -52,6 +53,18 @@ class ConceptLmConfig(RetrievalConfig, SpeedConfig, WordsConfig):
     lora_rank: int = setting(
         8, "The rank of the adapters of --lm-tuning lora.", scope=Scope.FIXED, type=at_least(1)
     )
+    lora_layers: int = setting(
+        -1,
+        "How many of the language model's last blocks get adapters. -1 is all, and half of them "
+        "train about a third faster.",
+        scope=Scope.FIXED,
+        formerly=-1,
+    )
+    lm_precision: Literal["fp32", "bf16"] = setting(
+        "fp32",
+        "The number type that the language model is held in. bf16 takes half the memory.",
+        scope=Scope.COMMAND,
+    )
     lm_learningrate: float | None = setting(
         None, "The language model's own learning rate: by default 1e-3 for lora and 5e-5 for full."
     )
@@ -64,6 +77,36 @@ class ConceptLmConfig(RetrievalConfig, SpeedConfig, WordsConfig):
         False,
         "Join the tokens of data such as Reddit's before the language model reads them.",
         scope=Scope.STORED,
+    )
+    lm_instruction: str = setting(
+        "", "Begin every prompt with this text, as the system's.", scope=Scope.STORED, formerly=""
+    )
+    lm_graph: Literal["read", "gate"] = setting(
+        "read",
+        "How the graph reaches a reply: the language model reads a few walked paths, or the "
+        "post's subgraph feeds ConceptFlow's gate.",
+        scope=Scope.FIXED,
+        formerly="gate",
+    )
+    lm_paths: int = setting(
+        16,
+        "The most paths that the language model reads. -1 reads all that are walked, and all of a "
+        "conversation's own facts.",
+        scope=Scope.STORED,
+        formerly=16,
+        type=at_least(-1),
+    )
+    encoder: str = setting(
+        DEFAULT_ENCODER,
+        "The walk's sentence encoder: its name on the hub, or a folder that holds a copy of it. "
+        "none matches turns to relations by their words alone.",
+        scope=Scope.STORED,
+        formerly="none",
+    )
+    explain: bool = setting(
+        True,
+        "Measure how much each path did for a reply, which reads the prompt once more for each.",
+        scope=Scope.COMMAND,
     )
     two_hop: Literal["frequency", "none"] = setting(
         "frequency", "Keep the commonest two-hop concepts, or none.", scope=Scope.STORED
@@ -107,6 +150,8 @@ class ConceptLmConfig(RetrievalConfig, SpeedConfig, WordsConfig):
                 raise InputError(f"concept_lm needs {name}: pip install 'parlai-concepts[lm]'")
         if self.int8_output or self.embedding_file or self.embedding_type != "random":
             raise InputError("concept_lm uses its base's own word vectors and output layer")
+        if self.lm_precision == "bf16" and self.lm_tuning == "full":
+            raise InputError("--lm-tuning full needs --lm-precision fp32")
         Steering.of(vars(self), "--{}")
 
     def window_for_reply(self, window: int | None) -> int:
@@ -120,12 +165,16 @@ class ConceptLmConfig(RetrievalConfig, SpeedConfig, WordsConfig):
 
     def stored(self, model_file: Path | None) -> dict[str, Any]:
         packed_folder = model_file is None and is_folder(self.lm)
-        return super().stored(model_file) | {"lm": "" if packed_folder else locate(self.lm)}
+        encoder = (
+            DEFAULT_ENCODER if model_file is None and is_folder(self.encoder) else self.encoder
+        )
+        places = {"lm": "" if packed_folder else locate(self.lm), "encoder": locate(encoder)}
+        return super().stored(model_file) | places
 
     @classmethod
     def restore(cls, checkpoint: Checkpoint, given: Options) -> dict[str, Any]:
         settings = super().restore(checkpoint, given)
         if not (lm := settings["lm"]) or (Path(lm).is_absolute() and not Path(lm).is_dir()):
-            name = checkpoint["base"]["name"]
+            name = checkpoint["base"].get("name", lm)
             raise InputError(f"needs its base, {name}; pass that folder as --lm", checkpoint.path)
         return settings

@@ -1,6 +1,7 @@
-"""All that is trained on a frozen base: the graph's encoders, the attention and the gate."""
+"""What all heads share, and ConceptFlow's: the graph's encoders, the attention and the gate."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -40,10 +41,48 @@ class Choice(NamedTuple):
     scores: Tensor  # of the concepts, before the gate and the strength. [rows, concepts]
 
 
-class GraphHead(nn.Module):
+class Head(nn.Module):
+    """It shares each step between the base and the names that may be copied.
+
+    :param strength: multiplies the odds of copying, except in training.
+    """
+
     mean: Tensor
     spread: Tensor
 
+    def __init__(self, ops: GraphOps, lm_size: int, strength: float) -> None:
+        super().__init__()
+        self.ops, self.strength = ops, strength
+        self.register_buffer("mean", torch.zeros(lm_size))  # a base's states have huge outliers
+        self.register_buffer("spread", torch.ones(lm_size))
+
+    @torch.no_grad()
+    def calibrate(self, states: Tensor) -> None:
+        self.mean.copy_(states.mean(0))
+        self.spread.copy_(
+            states.std(0, correction=0).clamp_min(0.1 * states.std(0, correction=0).mean()) + 1e-6
+        )
+
+    def _standard(self, states: Tensor) -> Tensor:
+        return (states - self.mean) / self.spread
+
+    @staticmethod
+    def _fitting(fits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The base decides among a concept's forms, and has a say in whether the concept fits."""
+        possible = fits.amax(2) > MASKED / 2
+        return fits.log_softmax(2), possible, fits.logsumexp(2).masked_fill(~possible, 0)
+
+    def _pushed(self, scores: Tensor, said: Tensor) -> Tensor:
+        """By the strength, which never urges a repeat."""
+        strength = 0.0 if self.training else math.log(self.strength) if self.strength else MASKED
+        return scores + torch.where(said, min(strength, 0.0), strength)
+
+    @staticmethod
+    def _favoured(fit: Tensor, said: Tensor, times: Tensor) -> Tensor:
+        return (fit / 2 + _URGE + _IMPATIENCE * times).masked_fill(said, MASKED)
+
+
+class GraphHead(Head):
     def __init__(
         self,
         ops: GraphOps,
@@ -55,11 +94,8 @@ class GraphHead(nn.Module):
         layers: int,
         strength: float = 1.0,
     ) -> None:
-        """:param strength: multiplies the odds of copying, except in training."""
-        super().__init__()
-        self.ops, self.strength, self.swapped = ops, strength, False
-        self.register_buffer("mean", torch.zeros(lm_size))  # a base's states have huge outliers
-        self.register_buffer("spread", torch.ones(lm_size))
+        super().__init__(ops, lm_size, strength)
+        self.swapped = False
         self.state = nn.Linear(lm_size, hidden_size)
         self.concepts, self.relations = nn.Linear(name_size, dim), nn.Linear(name_size, dim)
         self.central_graph = CentralGraph(
@@ -76,19 +112,13 @@ class GraphHead(nn.Module):
         nn.init.normal_(self.queries.weight, std=0.01)
         nn.init.constant_(self.gate.bias, -2.0)
 
-    @torch.no_grad()
-    def calibrate(self, states: Tensor) -> None:
-        self.mean.copy_(states.mean(0))
-        self.spread.copy_(
-            states.std(0, correction=0).clamp_min(0.1 * states.std(0, correction=0).mean()) + 1e-6
-        )
-
     def _states(self, states: Tensor) -> Tensor:
         """s_t"""
-        return F.layer_norm(self.state((states - self.mean) / self.spread), self.state.bias.shape)
+        return F.layer_norm(self.state(self._standard(states)), self.state.bias.shape)
 
-    def encode(self, offer: Offer, names: Tensor, relations: Tensor, posts: Tensor) -> Knowledge:
+    def encode(self, offer: Offer, vectors: Callable[[Tensor], Tensor], posts: Tensor) -> Knowledge:
         """From the vectors of the names, and the base's state at the end of each prompt."""
+        names, relations = vectors(offer.names), vectors(offer.relations)
         graph, memory = offer.graph, self.ops.memory
         central, two_hop = self.concepts(names).split([len(graph.central), len(graph.two_hop)])
         relations = self.relations(relations)
@@ -137,21 +167,15 @@ class GraphHead(nn.Module):
         widths = [part.shape[1] for part in attention]
         widths.append(fits.shape[1] - sum(widths))
 
-        # The base decides among a concept's forms, and has a say in whether the concept fits.
-        forms, possible = fits.log_softmax(2), fits.amax(2) > MASKED / 2
-        fit = fits.logsumexp(2).masked_fill(~possible, 0)
+        forms, possible, fit = self._fitting(fits)
         (fit, fit_favoured), (said, said_favoured) = (
             t.tensor_split([sum(widths[:2])], 1) for t in (fit, said)
         )
         lifts, trust = knowledge.lifts[rows.index], knowledge.trust[rows.index]
         scores = torch.cat(attention, 1) + lifts + trust * fit + self.again * said  # (15)
-        strength = 0.0 if self.training else math.log(self.strength) if self.strength else MASKED
-        pushed = scores + torch.where(said, min(strength, 0.0), strength)  # never urge a repeat
         urges = knowledge.urges[rows.index]
-        pushed = pushed + urges * ~(said & (urges > 0)).any(1, keepdim=True)
-        favoured = (fit_favoured / 2 + _URGE + _IMPATIENCE * times).masked_fill(
-            said_favoured, MASKED
-        )
+        pushed = self._pushed(scores, said) + urges * ~(said & (urges > 0)).any(1, keepdim=True)
+        favoured = self._favoured(fit_favoured, said_favoured, times)
         offered = torch.cat([pushed, favoured], 1).masked_fill(~possible, MASKED).clamp_min(MASKED)
 
         gate = F.pad(self.gate(context), (1, 1))

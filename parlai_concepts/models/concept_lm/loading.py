@@ -36,7 +36,11 @@ def explained(name: str) -> Iterator[None]:
 
 
 def load_subwords(
-    name: str, use_template: bool, detokenized: bool, trained: Mapping[str, Any]
+    name: str,
+    use_template: bool,
+    detokenized: bool,
+    trained: Mapping[str, Any],
+    instruction: str = "",
 ) -> Subwords:
     """:param trained: what a checkpoint knows of its base. Its template is the one of training."""
     from transformers import AutoTokenizer
@@ -49,15 +53,19 @@ def load_subwords(
             source = template_of(tokenizer, locate(name))
         marks = tokenizer.special_tokens_map
         template = ChatTemplate(source, trained.get("date"), marks) if source else None
-        return Subwords(tokenizer, template=template, detokenized=detokenized)
+        return Subwords(
+            tokenizer, template=template, detokenized=detokenized, instruction=instruction
+        )
 
 
-def load_base(name: str, subwords: Subwords) -> Base:
+def load_base(name: str, subwords: Subwords, dtype: torch.dtype = torch.float32) -> Base:
     from transformers import AutoModelForCausalLM
 
     with explained(name):
-        lm = AutoModelForCausalLM.from_pretrained(locate(name), trust_remote_code=False)
-        return Base(lm.float(), subwords)
+        lm = AutoModelForCausalLM.from_pretrained(
+            locate(name), trust_remote_code=False, torch_dtype="auto"
+        )
+        return Base(lm, subwords, dtype)
 
 
 @torch.no_grad()
@@ -74,7 +82,8 @@ def check_causal(name: str, base: Base, subwords: Subwords) -> None:
 
 
 def check_same(part: str, fingerprint: str, name: str, checkpoint: Checkpoint) -> None:
+    """A model that has no `base` was never trained, and takes any."""
     with checkpoint.damage_reported():
-        if fingerprint != (trained := checkpoint["base"])[part]:
+        if (trained := checkpoint["base"]) and fingerprint != trained[part]:
             cause = f"was trained with the {part} of {trained['name']}, and {name} has another"
             raise InputError(f"{cause}; pass that base's name or folder as --lm", checkpoint.path)

@@ -1,6 +1,6 @@
 """The base and the graph's head as one model. Its saved state holds only what is trained."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -14,7 +14,10 @@ from ...nn import KeyValues, Matches, Pending, padded, previous_words, score_spa
 from ...ops import MASKED, Segments
 from ...vocabulary import NULL, START
 from .base import Base
-from .head import GraphHead, Knowledge
+from .chooser import Chooser
+from .exact import Exact
+from .head import GraphHead
+from .pointer import Names, Pointer
 from .spelling import Offer
 from .subwords import Subwords
 
@@ -22,9 +25,10 @@ from .subwords import Subwords
 @dataclass
 class Encoded:
     prompts: list[list[int]]
-    offer: Offer
+    offer: Offer | Names
+    exact: Sequence[Exact]
     examples: NDArray[np.intp]  # which one each row reads
-    knowledge: Knowledge | None = None  # it needs the base's first step
+    knowledge: Any = None  # it needs the base's first step
 
 
 class Scores(NamedTuple):
@@ -34,31 +38,36 @@ class Scores(NamedTuple):
 class Notes(NamedTuple):
     scores: Tensor  # of the central and two-hop concepts
     copied: Tensor  # each concept's share in the probability of each form's first token
+    previous: Tensor  # the probability that the token before this step had
 
 
 class State(NamedTuple):
     past: KeyValues
     pending: Pending
     said: Tensor  # [rows, spellings]
-    time: int
+    written: Tensor  # [rows, time]
 
     def select(self, rows: Tensor) -> "State":
         pending = Pending(*(part[rows] for part in self.pending))
-        return State(self.past.select(rows), pending, self.said[rows], self.time)
+        return State(self.past.select(rows), pending, self.said[rows], self.written[rows])
 
 
 class ConceptLm(Network):
     opens: Tensor
 
-    def __init__(self, base: Base, head: GraphHead, subwords: Subwords) -> None:
+    def __init__(
+        self, base: Base, head: GraphHead | Pointer, subwords: Subwords, chooser: Chooser | None
+    ) -> None:
         super().__init__()
-        self.base, self.head = base, head
+        self.base, self.head, self.chooser = base, head, chooser
         opens = torch.zeros(subwords.size, dtype=torch.bool)
         opens[subwords.openers], opens[START] = True, subwords.opens_at_start
         self.register_buffer("opens", opens, persistent=False)
 
-    def encoder(self, prompts: list[list[int]], offer: Offer) -> Encoded:
-        return Encoded(prompts, offer, np.arange(len(prompts)))
+    def encoder(
+        self, prompts: list[list[int]], offer: Offer | Names, exact: Sequence[Exact] = ()
+    ) -> Encoded:
+        return Encoded(prompts, offer, exact, np.arange(len(prompts)))
 
     def select(self, encoded: Encoded, rows: ArrayLike) -> Encoded:
         return replace(encoded, examples=encoded.examples[np.asarray(rows)])
@@ -89,35 +98,40 @@ class ConceptLm(Network):
         spellings, allowed = by_concept.flatten(1, 2), self._allowed(by_concept, words)
         if state:
             states, logits, past = self.base.step(words[:, None], state.past)
+            previous = state.pending.chance(words, spellings)
             mass, alive, free, finished = state.pending.after(words, spellings)
-            said, time = state.said | finished, state.time + 1
+            said, written = state.said | finished, torch.cat([state.written, words[:, None]], 1)
         else:
             prompts = padded([encoded.prompts[i][::-1] for i in encoded.examples], words.device)
             states, logits, past = self.base.step(prompts.flip(1), None)
             encoded.knowledge = self._encode(encoded, states, rows.index)
             mass, free = states.new_zeros(spellings.shape), states.new_ones(len(words), 1)
-            alive, said, time = mass.bool(), mass[:, :, 0].bool(), 0
+            alive, said = mass.bool(), mass[:, :, 0].bool()
+            previous, written = free, words[:, None][:, :0]
 
         as_words, firsts = self.base.distribution(logits), spellings[:, :, 0].long()
+        if any(encoded.exact) and self.head.strength:
+            for own, example, ids in zip(as_words, encoded.examples, written.tolist(), strict=True):
+                encoded.exact[example].mend(own, ids)
         fits = as_words.gather(1, firsts).log().clamp_min(MASKED).view_as(allowed)
-        times, was_said = free.new_full(free.shape, time), said.view_as(allowed).any(2)
+        times, was_said = free.new_full(free.shape, written.shape[1]), said.view_as(allowed).any(2)
         choice = self.head(
             states, fits.masked_fill(~allowed, MASKED), was_said, times, encoded.knowledge, rows
         )
         mass[:, :, 0], alive[:, :, 0] = free * _exp(choice.copies), allowed.flatten(1)
         as_words = as_words * (free * choice.word_share.exp())
-        ids = spellings.flatten(1).long()
-        probs = self.head.ops.scatter_copy(as_words, mass.flatten(1), ids, self.base.size)
-        notes = Notes(choice.scores, (mass[:, :, 0] / probs.gather(1, firsts)).view_as(allowed))
-        return Step(probs, notes, State(past, Pending(mass, alive, as_words), said, time))
+        copied = spellings.long().masked_fill(~alive, -1).flatten(1)  # the kernels skip a -1
+        probs = self.head.ops.scatter_copy(as_words, mass.flatten(1), copied, self.base.size)
+        shares = (mass[:, :, 0] / probs.gather(1, firsts).clamp_min(1e-30)).view_as(allowed)
+        next_state = State(past, Pending(mass, alive, as_words), said, written)
+        return Step(probs, Notes(choice.scores, shares, previous), next_state)
 
-    def _encode(self, encoded: Encoded, states: Tensor, examples: Tensor) -> Knowledge:
-        offer = encoded.offer
+    def _encode(self, encoded: Encoded, states: Tensor, examples: Tensor) -> Any:
+        offer: Any = encoded.offer
         posts = states.new_zeros(len(encoded.prompts), states.shape[1]).index_put(
             (examples,), states
         )
-        names, relations = map(self.base.name_vectors, (offer.names, offer.relations))
-        return self.head.encode(offer, names, relations, posts)
+        return self.head.encode(offer, self.base.name_vectors, posts)
 
     def _allowed(self, spellings: Tensor, previous: Tensor) -> Tensor:
         """The bare forms may follow only a token such as a bracket. [rows, concepts, forms]"""
@@ -131,10 +145,14 @@ class ConceptLm(Network):
         tuned = {
             name: p.detach() for name, p in self.base.named_parameters("base") if p.requires_grad
         }
-        return {**self.head.state_dict(prefix="head."), **tuned}
+        walk = self.chooser.state_dict(prefix="chooser.") if self.chooser else {}
+        return {**self.head.state_dict(prefix="head."), **walk, **tuned}
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> None:
-        if differing := state_dict.keys() ^ self.state_dict().keys():
+        own = self.state_dict()
+        if all(name.startswith("chooser.") for name in state_dict):  # it was never trained
+            state_dict = own | {name: state_dict[name] for name in own if name in state_dict}
+        if differing := state_dict.keys() ^ own.keys():
             raise ValueError(f"it does not fit the base: {min(differing)}")
         self.train()  # takes the old LoRA weights out of the base
         super().load_state_dict(state_dict, strict=False)

@@ -1,35 +1,42 @@
 """`concept_lm` from text to reply."""
 
 import logging
-from collections.abc import Sequence
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
 import torch
 
 from concept_io import longest_ending
-from kg import Graph, inflections
+from kg import Graph, concept_key, inflections
 
 from ...checkpoint import Checkpoint
 from ...decoding import BlockList, Decoding, Hypothesis, also_blocking, unwanted
 from ...history import History
 from ...nn import padded
 from ...ops import GraphOps
-from ...pipelines import Batch, Example, Figure, Generator, GraphReader, Loss, Unwanted
+from ...pipelines import Batch, Example, Figure, Generated, Generator, Loss, Unwanted
 from ...pipelines.base import NO_STEERING
+from ...pipelines.causes import weighed
 from ...pipelines.generator import CPU
-from ...pipelines.graphs import Mentions, count_concepts, counted, report_linking
+from ...pipelines.graphs import Mentions, counted, report_linking
 from ...pipelines.inventory import Inventory
 from ...pipelines.paths import gathered
+from ...pipelines.steering import holds_any
 from ...replies import Reading, Reply, Span, Steering, spans_of
 from ...training import Run, surveyed
 from ...vocabulary import END, NULL, SPECIAL_WORDS, Lexicon, Vocabulary
 from .base import Base
+from .chooser import Chooser
 from .config import ConceptLmConfig
-from .explanation import explain
+from .exact import Exact
+from .gating import Gating
+from .grounding import Grounding, Prompted, Said
 from .head import GraphHead
 from .loading import (
     check_causal,
@@ -41,49 +48,71 @@ from .loading import (
     locate,
 )
 from .model import ConceptLm
-from .spelling import Speller, spell
+from .pointer import Pointer
+from .reading import PathReading, Walks, triples_of
+from .spelling import spell
 from .subwords import BaseVocabulary, Subwords
+from .teaching import saved_chooser, starting_chooser, teach
 
 log = logging.getLogger(__name__)
 
 _CUT = 16  # the last letters of an avoided name, between which it may be cut
 _CALIBRATION = 64  # conversations
-_NO_PRIOR = np.zeros(0, np.float32)
+
+
+def _subwords_of(config: ConceptLmConfig, trained: Mapping[str, Any]) -> Subwords:
+    reading = config.lm_template, config.lm_detokenize
+    return load_subwords(config.lm, *reading, trained, config.lm_instruction)
 
 
 class ConceptLmPipeline(Generator[ConceptLmConfig]):
-    """A pretrained language model that copies concepts from a graph."""
+    """A pretrained language model that reads paths of a graph, and copies their names."""
 
     NAME = "concept_lm"
     CONFIG = ConceptLmConfig
     EXPLANATION = "concept_paths"
-    STEERS = True
+    DETAILS = ("attention", "facts_read", "facts_cut")
+    STEERS = READS_FACTS = True
 
     network: ConceptLm
 
     @classmethod
-    def make_network(cls, config: ConceptLmConfig, base: Base, subwords: Subwords) -> ConceptLm:
+    def make_network(
+        cls, config: ConceptLmConfig, base: Base, subwords: Subwords, chooser: Chooser | None
+    ) -> ConceptLm:
         with explained(config.lm):
-            base.tune(config.lm_tuning, config.lora_rank)
+            base.tune(config.lm_tuning, config.lora_rank, config.lora_layers)
+        ops, size, strength = GraphOps(config.graph_ops), base.hidden_size, config.graph_strength
+        if chooser:
+            return ConceptLm(base, Pointer(ops, lm_size=size, strength=strength), subwords, chooser)
         head = GraphHead(
-            GraphOps(config.graph_ops),
-            lm_size=base.hidden_size,
+            ops,
+            lm_size=size,
             name_size=base.embedding_size,
             hidden_size=config.hidden_size,
             dim=config.concept_size,
             layers=config.graph_layers,
-            strength=config.graph_strength,
+            strength=strength,
         )
-        return ConceptLm(base, head, subwords)
+        return ConceptLm(base, head, subwords, None)
 
     @classmethod
     def prepare(
         cls, config: ConceptLmConfig, run: Run, parent: Checkpoint | None
     ) -> dict[str, Any]:
-        """The base's identity, fresh weights and the concepts' prior."""
-        inherited = parent and {key: parent[key] for key in ("base", "model", "dropped")}
-        start, inventory = inherited or cls._fresh(config, run), Inventory.empty()
-        if graph := config.open_graph():
+        """The base's identity, fresh weights, and the taught walk or the concepts' prior."""
+        if parent and parent["base"]:
+            start = {key: parent[key] for key in ("base", "model", "dropped")}
+        else:
+            start = cls._fresh(config, run)
+        inventory, graph = Inventory.empty(), config.open_graph()
+        if config.lm_graph == "read":
+            chooser = starting_chooser(config, run, parent)
+            config = config if chooser.scorer else replace(config, encoder="none")
+            teach(chooser, Walks(config, chooser, graph, inventory), run.corpus.conversations())
+            start["model"] = start["model"] | chooser.state_dict(prefix="chooser.")
+            start["encoder"] = chooser.scorer.encoder.fingerprint if chooser.scorer else ""
+        elif graph:
             with surveyed(run, Vocabulary(), Mentions(graph, config.kg_exact)) as survey:
                 report_linking(survey, config.kg)
                 inventory = counted(graph, survey, parent)
@@ -93,9 +122,11 @@ class ConceptLmPipeline(Generator[ConceptLmConfig]):
     @classmethod
     @torch.no_grad()
     def _fresh(cls, config: ConceptLmConfig, run: Run) -> dict[str, Any]:
-        subwords = load_subwords(name := config.lm, config.lm_template, config.lm_detokenize, {})
-        check_causal(name, base := load_base(name, subwords), subwords)
-        network, prompts, replies = cls.make_network(config, base, subwords), [], []
+        """Without the walk."""
+        subwords = _subwords_of(config, {})
+        check_causal(name := config.lm, base := load_base(name, subwords), subwords)
+        chooser = Chooser(None) if config.lm_graph == "read" else None
+        network, prompts, replies = cls.make_network(config, base, subwords, chooser), [], []
         longest = min(16, config.window_for_reply(base.window))
         for turns, (first, *_) in islice(run.corpus.conversations(), _CALIBRATION):
             prompts.append(subwords.prompt(turns[:first], config.window_for_prompt(base.window)))
@@ -110,23 +141,26 @@ class ConceptLmPipeline(Generator[ConceptLmConfig]):
         return {"base": identity, "model": network.state_dict(), "dropped": []}
 
     def read_vocabulary(self) -> Vocabulary:
-        config, trained = self.config, self.checkpoint.get("base", {})
-        self.subwords = load_subwords(config.lm, config.lm_template, config.lm_detokenize, trained)
-        check_same("tokenizer", self.subwords.fingerprint, config.lm, self.checkpoint)
+        self.subwords = _subwords_of(self.config, self.checkpoint.get("base", {}))
+        check_same("tokenizer", self.subwords.fingerprint, self.config.lm, self.checkpoint)
         return BaseVocabulary(self.subwords)
 
     def build(self) -> ConceptLm:
         config, graph = self.config, self.config.open_graph()
-        base = load_base(config.lm, self.subwords)
+        dtype = torch.bfloat16 if config.lm_precision == "bf16" else torch.float32
+        base = load_base(config.lm, self.subwords, dtype)
         check_same("model", base.fingerprint, config.lm, self.checkpoint)
+        if not self.checkpoint["base"] and dtype == torch.float32:
+            check_causal(config.lm, base, self.subwords)
         base.narrow = self.training_type != torch.float32
         with self.checkpoint.damage_reported():
             inventory = self.inventory = Inventory.from_saved(self.checkpoint["inventory"])
             self._dropped = also_blocking({}, self._spellings(self.checkpoint["dropped"]))
         self._avoided = lru_cache(maxsize=1000)(self._all_spellings)
-        network = self.make_network(config, base, self.subwords)
-        new = inventory.match(graph)[2]
-        if graph:
+        chooser = saved_chooser(config, self.checkpoint) if config.lm_graph == "read" else None
+        self.network = network = self.make_network(config, base, self.subwords, chooser)
+        if graph and isinstance(network.head, GraphHead):
+            new = inventory.match(graph)[2]
             if graph.fingerprint != inventory.fingerprint:
                 log.info(f"{new:.1%} of the concepts of {config.kg} are new to this model.")
             larger = max(graph.num_concepts, len(inventory.concepts))
@@ -136,9 +170,16 @@ class ConceptLmPipeline(Generator[ConceptLmConfig]):
 
     def use_graph(self, graph: Graph | None) -> None:
         super().use_graph(graph)
-        two_hop = self.config.two_hop_size * (self.config.two_hop != "none")
-        self.reader = GraphReader(self.config, graph, self.inventory, two_hop) if graph else None
-        self.speller = Speller(self.subwords, graph)
+        shared = self.config, self.subwords, self._longest_prompt
+        if chooser := self.network.chooser:
+            walks = Walks(self.config, chooser, graph, self.inventory)
+            self.grounding: Grounding = PathReading(*shared, walks, chooser)
+        else:
+            self.grounding = Gating(*shared, graph, self.inventory)
+
+    @property
+    def _longest_prompt(self) -> int:
+        return self.config.window_for_prompt(self.network.base.window)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         tuned = [weights for weights in self.network.base.parameters() if weights.requires_grad]
@@ -158,28 +199,20 @@ class ConceptLmPipeline(Generator[ConceptLmConfig]):
     ) -> Example:
         """The flags' concepts steer, and then the request's."""
         both = (a + b for a, b in zip(self.config.steering, steering, strict=True))
-        example = super().featurise(history, response, Steering(*both))
-        turns = [turn.text for turn in example.context.window]
-        longest = self.config.window_for_prompt(self.network.base.window)
-        example.ids = self.subwords.prompt(turns, longest)
-        if self.reader:
-            reader = self.reader.without(response if training else None)
-            example.subgraph = reader.expand(reader.mentioned(example.context))
+        example = Prompted(**vars(super().featurise(history, response, Steering(*both))))
+        self.grounding.ground(example, training)
         return example
 
     def reply_ids(self, text: str | None, lexicon: Lexicon, whole_names: bool = False) -> list[int]:
         return [] if text is None else [*self.subwords.reply(text), END][: self.longest_reply]
 
     def fill(self, batch: Batch, training: bool) -> None:
-        subgraphs = [example.subgraph for example in batch.examples]
-        steerings = [NO_STEERING if training else example.steering for example in batch.examples]
-        prompts = [example.ids for example in batch.examples]
-        readers = (
-            self.reader and self.reader.without(r if training else None) for r in batch.responses
-        )
-        priors = [reader.prior if reader else _NO_PRIOR for reader in readers]
-        batch.inputs = prompts, self.speller.offer(subgraphs, steerings, priors)
-        count_concepts(batch)
+        examples, grounding = cast(Sequence[Prompted], batch.examples), self.grounding
+        steerings = [NO_STEERING if training else example.steering for example in examples]
+        exact = [
+            Exact(self.subwords, grounding.names(e), e.turns) for e in examples if not training
+        ]
+        batch.inputs = [e.ids for e in examples], grounding.offer(batch, steerings, training), exact
         if any(response is not None for response in batch.responses):
             # The lengths of the responses as they are scored. ParlAI counts them as they came.
             lengths = [len(self.subwords.reply(response or "")) + 1 for response in batch.responses]
@@ -193,8 +226,8 @@ class ConceptLmPipeline(Generator[ConceptLmConfig]):
         losses, counts = (-log_probs.sum(1)).tolist(), real.sum(1).tolist()
         figures = {"loss": Figure(losses, counts), "ppl": Figure(losses, counts, perplexity=True)}
         figures |= self.word_ppl(batch, log_probs)
-        if self.reader and not self.network.training:
-            figures["coverage"] = self.reader.coverage(batch)
+        if not self.network.training and (self.graph or any(e.facts for e in batch.examples)):
+            figures["coverage"] = self.grounding.coverage(batch)
         return Loss(-log_probs.sum(), real.sum(), figures, log_probs)
 
     def _spellings(self, names: Sequence[str]) -> list[list[int]]:
@@ -230,11 +263,59 @@ class ConceptLmPipeline(Generator[ConceptLmConfig]):
     def explain(
         self, batch: Batch, row: int, encoded: Any, best: Hypothesis, chat: bool
     ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-        text, offer = self.subwords.text(best.ids), batch.inputs[1]
-        return gathered(explain(self.reader, batch.examples[row], offer, row, text, best), chat)
+        example, text = cast(Prompted, batch.examples[row]), self.subwords.text(best.ids)
+        said = list(self.grounding.said(example, batch.inputs[1], row, text, best))
+        for (concept, _), *_ in said:
+            concept["cause"] = False
+        if self.config.explain and (measured := [one for one in said if one.without]):
+            for one, pair in zip(measured, self._with_and_without(measured, best), strict=True):
+                one.explained[0].update(weighed(*pair))
+        found, listed = [one.explained for one in said], {concept_key(s.span.concept) for s in said}
+        for name in example.steering.favour:
+            if concept_key(name) not in listed and holds_any(text, [name]):
+                found.append(({"concept": name, "source": "favoured", "path": []}, [0.0]))
+        concepts, details = gathered(found, chat)
+        if self.network.chooser:
+            details["facts_read"] = list(map(list, triples_of(example.paths)))
+            details["facts_cut"] = example.facts_cut
+        return concepts, details
+
+    @torch.no_grad()
+    def _with_and_without(
+        self, said: Sequence[Said], reply: Hypothesis
+    ) -> list[tuple[float, float]]:
+        """The log-probability of each concept's tokens, and the same without its path."""
+        ends = [len(self.subwords.text(reply.ids[: time + 1])) for time in range(len(reply.ids))]
+        places = [
+            range(bisect_right(ends, one.span.start), bisect_left(ends, one.span.end) + 1)
+            for one in said
+        ]
+        others = [replace(cast(Prompted, one.without), response=None) for one in said]
+        beginnings = padded([reply.ids[: place.stop] for place in places], self.device)
+        lacking = self.network(*self.inputs(self.collate(others)), beginnings).log_probs
+        return [
+            (
+                sum(math.log(reply.notes(time + 1).previous) for time in place),
+                float(own[place.start : place.stop].sum()),
+            )
+            for place, own in zip(places, lacking, strict=True)
+        ]
+
+    def generate(self, batch: Batch, decoding: Decoding) -> list[Generated]:
+        generated = super().generate(batch, decoding)
+        for example, (_, fields, _) in zip(batch.examples, generated, strict=True):
+            if walked := cast(Prompted, example).walked:
+                fields["walked"] = [list(map(list, path.triples)) for path in walked]
+        return generated
+
+    def describe(self, reply: Reply, heard: str) -> list[str]:
+        cut = reply.details.get("facts_cut", 0)
+        return super().describe(reply, heard) + [f"facts with no room in the prompt: {cut}"] * bool(
+            cut
+        )
 
     def linked(self, example: Example, reply: Reply) -> list[Span]:
-        return self.reader.linked(example) if self.reader else []
+        return self.grounding.linked(cast(Prompted, example))
 
     def said(self, reply: Reply) -> list[Span]:
         """The base may have inflected a concept."""
@@ -242,18 +323,21 @@ class ConceptLmPipeline(Generator[ConceptLmConfig]):
         return [span._replace(concept=names[span.concept]) for span in spans_of(reply.text, names)]
 
     def reading(self, example: Example) -> Reading:
-        turns = [turn.text for turn in example.context.window]
-        longest = self.config.window_for_prompt(self.network.base.window)
-        start = longest_ending(turns[-1], lambda end: self.subwords.fitting([end], longest)[0] > 0)
-        return Reading(1 if start else self.subwords.fitting(turns, longest)[0], start)
+        assert isinstance(example, Prompted)
+
+        def fitting(turns: Sequence[str]) -> int:
+            return self.subwords.fitting(turns, self._longest_prompt, example.facts_text)[0]
+
+        start = longest_ending(example.turns[-1], lambda end: fitting([end]) > 0)
+        return Reading(1 if start else fitting(example.turns), start)
 
     def examples(self) -> list[str]:
-        return self.reader.examples() if self.reader else []
+        return self.grounding.examples()
 
     def subgraph(self, example: Example) -> dict[str, list[Any]]:
-        if not self.reader:
+        if not (self.graph or example.facts):
             return super().subgraph(example)
-        return example.subgraph._named(self.reader.graph)
+        return self.grounding.subgraph(cast(Prompted, example))
 
     @classmethod
     def own_words(cls, config: ConceptLmConfig, checkpoint: Checkpoint) -> list[str]:
@@ -267,5 +351,9 @@ class ConceptLmPipeline(Generator[ConceptLmConfig]):
         inventory = Inventory.from_saved(checkpoint["inventory"])
         inventory = inventory.barring(config.packed_graph(unwanted, folder), unwanted)
         dropped = sorted({*checkpoint["dropped"], *unwanted.listed})
-        kept = {key: checkpoint[key] for key in ("words", "base", "model")}
+        kept = {
+            key: checkpoint[key]
+            for key in ("words", "base", "model", "encoder")
+            if key in checkpoint
+        }
         return kept | {"inventory": inventory.to_saved(), "dropped": dropped}

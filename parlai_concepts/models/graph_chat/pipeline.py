@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,14 @@ import torch
 from torch import nn
 
 from concept_io import InputError, Unavailable, progress
-from kg import Graph
+from kg import Graph, Joined
 
 from ...checkpoint import Checkpoint, read_checkpoint
 from ...decoding import Decoding
 from ...metrics.questions import verdict
 from ...nn.encoder import DEFAULT_ENCODER
 from ...pipelines import Batch, Example, Figure, Generated, Loss, Pipeline, Unwanted
-from ...replies import Reading, Reply, Span
+from ...replies import Facts, Reading, Reply, Span
 from ...training import Run
 from ...vocabulary import SPECIAL_WORDS
 from ...walking.model import PathModel
@@ -34,6 +35,7 @@ from .writers import make_writer
 log = logging.getLogger(__name__)
 
 BASE = "zoo:graph_chat/base/model"
+_JOINED = 16  # sets of facts that stay joined to the graph
 
 
 class _Unused(nn.Module):
@@ -60,6 +62,7 @@ class GraphChatPipeline(Pipeline[GraphChatConfig]):
     CONFIG = GraphChatConfig
     EXPLANATION = "evidence_paths"
     DETAILS = ("answers", "evidence", "confidence", "kind")
+    READS_FACTS = True
 
     @classmethod
     def prepare(
@@ -77,6 +80,8 @@ class GraphChatPipeline(Pipeline[GraphChatConfig]):
             for text, labels in progress(asked, "Finding paths to the answers", "questions")
             if not any(supervisor.right_paths(walker.reader.read(text), tuple(labels)))
         ]
+        if useless and any(conversation.facts for conversation in run.corpus.conversations()):
+            useless = []  # their own facts may answer them
         if len(useless) == len(asked):
             cause = "no question has a path in the graph from a thing that it names to its answer"
             raise InputError(cause, run.corpus.source)
@@ -98,8 +103,17 @@ class GraphChatPipeline(Pipeline[GraphChatConfig]):
     def use_graph(self, graph: Graph | None) -> None:
         assert graph
         super().use_graph(graph)
-        self.walker = Walker(graph, self.scorer or WordScorer(), self.config.threshold)
-        self.supervisor = Supervisor(self.walker)
+
+        def supervisor(facts: Facts) -> Supervisor:
+            whole = Joined(graph, facts) if facts else graph
+            return Supervisor(Walker(whole, self.scorer or WordScorer(), self.config.threshold))
+
+        self.supervisor, self._joined = supervisor(()), lru_cache(maxsize=_JOINED)(supervisor)
+        self.walker = self.supervisor.walker
+
+    def _supervisor(self, example: Example) -> Supervisor:
+        """Of the graph with the conversation's own facts."""
+        return self._joined(example.facts) if example.facts else self.supervisor
 
     def _load_scorer(self) -> PathModel | None:
         if (name := self.config.encoder) == "none":
@@ -135,7 +149,7 @@ class GraphChatPipeline(Pipeline[GraphChatConfig]):
             history = [turn for earlier in history for turn in (earlier, "")]
         if (key := (self.NAME, example.context.end)) not in example.memo:
             with watched_by(example.watch):
-                example.memo[key] = self.walker.answer(text, history)
+                example.memo[key] = self._supervisor(example).walker.answer(text, history)
         finding: Finding = example.memo[key]
         return finding
 
@@ -146,8 +160,12 @@ class GraphChatPipeline(Pipeline[GraphChatConfig]):
             raise InputError("training graph_chat needs its encoder; name a copy with --encoder")
         self.leave_training()
         labels = [example.labels or [example.response or ""] for example in batch.examples]
-        questions = [self.walker.reader.read(e.context.window[-1].text) for e in batch.examples]
-        own = [list(self.supervisor.lessons(*pair)) for pair in zip(questions, labels, strict=True)]
+        own, questions = [], []
+        for example, answers in zip(batch.examples, labels, strict=True):
+            supervisor = self._supervisor(example)
+            asked = supervisor.walker.reader.read(example.context.window[-1].text)
+            own.append(list(supervisor.lessons(asked, answers)))
+            questions += [asked] * (not example.facts)
         figures = {} if training else self._verdicts(batch.examples, labels)
         rehearsed = self.supervisor.rehearsal(questions) if training else []
         self.network.train(training)
@@ -213,7 +231,8 @@ class GraphChatPipeline(Pipeline[GraphChatConfig]):
     def linked(self, example: Example, reply: Reply) -> list[Span]:
         """The names that the question was read with, as far as the finding rests on them."""
         text, finding = example.context.window[-1].text[:MOST_CHARACTERS], self._finding(example)
-        names, reader = self.walker.layout.graph.concepts, self.walker.reader
+        reader = self._supervisor(example).walker.reader
+        names = reader.graph.concepts
         used = {*finding.subjects, *(name for triple in finding.evidence for name in triple[::2])}
         read = {concept for thing in reader.read(text).things for concept in thing.concepts}
         return [

@@ -33,12 +33,14 @@ QUICK = ("--skip-generation", "true", "-vme", 4, "--short-final-eval", "true")
 POSTS = [f"what colour is {THINGS[-2]} ?", "", f"how does {THINGS[-3]} feel ?", "a hub and a cone"]
 
 
-@pytest.fixture(scope="module", params=["GPT2", "Llama"])
+@pytest.fixture(scope="module", params=["GPT2-gate", "Llama-read"])
 def frozen(request, toy, tmp_path_factory):
     """A few steps on a frozen base: its model file, the base, and the base's tokeniser."""
     folder = tmp_path_factory.mktemp("frozen")
-    base = make_base(folder / "base", request.param, spread=0.3)
+    kind, way = request.param.split("-")
+    base = make_base(folder / "base", kind, spread=0.3)
     flags = ("--lm", folder / "base", "--kg", toy.kg, "-tstep", 5, "--label-truncate", 16)
+    flags += ("--lm-graph", way, "-lr", 0.01 if way == "gate" else 0.05)
     train(*LM, *QUICK, *toy.task, *flags, "-mf", folder / "model")
     return folder / "model", *base
 
@@ -126,9 +128,8 @@ def test_a_long_context_loses_its_oldest_turns_and_marks_stay_text(frozen):
 
 def test_a_frozen_base_is_not_stored_and_another_is_refused(frozen, tmp_path):
     model_file, _, tokenizer = frozen
-    assert all(
-        name.startswith("head.") for name in read_checkpoint(model_file, "concept_lm")["model"]
-    )
+    stored = read_checkpoint(model_file, "concept_lm")["model"]
+    assert all(name.startswith(("head.", "chooser.")) for name in stored)
     kind = "Llama" if tokenizer.chat_template else "GPT2"
     for part, change in {"model": {"seed": 1}, "tokenizer": {"tokens": 320}}.items():
         make_base(tmp_path / part, kind, **change)
@@ -173,6 +174,8 @@ def test_it_learns_to_copy_names_that_it_never_saw(lm_model, toy):
         "source": "two_hop",
         "path": path,
         "copied": concept["copied"],
+        "lift": concept["lift"],
+        "cause": True,
     }
     assert concept["copied"] > 0.5
 
@@ -206,10 +209,13 @@ def test_another_graph_needs_no_training(lm_model, tmp_path):
         assert [list(triple)] in [concept["path"] for concept in reply.concepts]
 
 
-def test_a_small_new_graph_urges_a_neighbour_once_and_an_edited_one_never(lm_model, tmp_path):
-    triple = ("kettle", "Needs", "soap")
-    edited = load(lm_model, kg=str(write_triples(tmp_path / "edited.tsv", [*TOY_TRIPLES, triple])))
-    swapped = load(lm_model, kg=str(write_triples(tmp_path / "swapped.tsv", [triple])))
+def test_only_a_gate_is_urged_once_by_a_small_new_graph_and_never_by_an_edited_one(
+    frozen, tmp_path
+):
+    model_file, triple = frozen[0], ("kettle", "Needs", "soap")
+    edited = load(model_file, kg=str(write_triples(tmp_path / "old.tsv", [*TOY_TRIPLES, triple])))
+    swapped = load(model_file, kg=str(write_triples(tmp_path / "swapped.tsv", [triple])))
+    urge = 3 * math.log(25 / 2) * (edited.opt["lm_graph"] == "gate")
 
     def odds(agent):
         """The logarithm of those of copying the neighbour against the post's concept, by step."""
@@ -220,7 +226,7 @@ def test_a_small_new_graph_urges_a_neighbour_once_and_an_edited_one_never(lm_mod
         return neighbour - own
 
     gain = odds(swapped) - odds(edited)
-    assert gain[[0, -1]].tolist() == pytest.approx([3 * math.log(25 / 2), 0], abs=1e-3)
+    assert gain[[0, -1]].tolist() == pytest.approx([urge, 0], abs=1e-3)
 
 
 def test_requests_favour_and_avoid_concepts(lm_model, toy_model):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from helpers import evaluate, train
+from helpers import evaluate, load, train
 from walks import PRODUCTS, make_encoder, write_catalogue
 
 from concept_io import InputError
@@ -165,3 +165,16 @@ def test_questions_whose_answers_the_graph_lacks_are_refused_for_training(folder
     model = ("-m", "graph_chat", "--init-model", folder / "start", "--kg", folder / "catalogue.tsv")
     with pytest.raises((InputError, SystemExit), match="no question has a path"):
         train(*model, *task, "-mf", tmp_path / "model")
+
+
+def test_a_messages_facts_hold_for_its_conversation_alone(folder):
+    agent = load(BASE, **{key: str(value) for key, value in by_words(folder).items()})
+
+    def answers(text, done, **fields):
+        agent.observe({"text": text, "episode_done": done, **fields})
+        return agent.act()["answers"]
+
+    question = "What is the status of order 7731?"
+    assert answers("Hello", False, facts=[["Order 7731", "status", "shipped"]]) == []
+    assert answers(question, True) == ["shipped"]
+    assert answers(question, True) == []
