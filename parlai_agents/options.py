@@ -35,6 +35,8 @@ _LOOP_KEYS = ("num_epochs", "validation_", "save_")
 def add_model_flags(parser: Any, model: type[Pipeline[Any]], partial_opt: Options) -> None:
     patches.prepare_for_our_agent(parser)
     add_flags(parser, model.CONFIG)
+    add_flags(parser, Decoding)
+    parser._option_string_actions["--inference"].choices |= {"rerank"}
     for flag in ("--model-parallel", "--data-parallel"):  # so that a refusal can name them
         parser.add_argument(flag, type="bool", default=False, hidden=True, help="Not supported.")
     parser.set_defaults(dict_tokenizer=TOKENIZER, dict_lower=True)

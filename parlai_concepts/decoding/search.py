@@ -3,16 +3,21 @@
 Unlike ParlAI's, they drop finished examples from the batch, and break ties by the lowest id.
 """
 
+import math
+import random
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..ops import MASKED
 from ..vocabulary import END, START
 from .blocking import Blocks
+from .penalties import Penalties
 from .protocol import Network
 from .settings import Decoding
 
@@ -37,6 +42,14 @@ class _Choice(NamedTuple):
     scores: list[float]  # of the hypotheses with these tokens added
 
 
+class Drawing(NamedTuple):
+    """What `--inference rerank` needs of one example."""
+
+    penalties: Penalties
+    seed: str
+    unprompted: Callable[[Sequence[Sequence[int]]], list[float]]  # log p(reply | no context)
+
+
 @torch.no_grad()
 def search(
     network: Network,
@@ -48,6 +61,7 @@ def search(
     full_stops: Collection[int] = (),
     openings: Sequence[Sequence[int]] = (),
     watch: Callable[[int, Sequence[int]], bool] | None = None,
+    drawings: Sequence[Drawing] = (),
 ) -> list[list[Hypothesis]]:
     """Each example's finished hypotheses, best first.
 
@@ -56,33 +70,35 @@ def search(
     :param openings: for each example, the ids that its reply must begin with.
     :param watch: after each step it gets an example's number, and the ids that its reply is now
         sure to begin with. If it answers False, that reply ends.
+    :param drawings: one for each example, with `--inference rerank`.
     """
-    device, beams = next(network.parameters()).device, settings.beam_size
-    searches = [
-        _Search(row, settings, own, full_stops, openings[row] if openings else ())
-        for row, own in enumerate(blocks)
-    ]
+    device, searches = next(network.parameters()).device, list[_Search]()
+    for row, own in enumerate(blocks):
+        given = row, settings, own, full_stops, openings[row] if openings else ()
+        drawn = settings.inference == "rerank"
+        searches.append(_Draws(drawings[row], *given) if drawn else _Search(*given))
     # All beams of an example start alike, so the first step needs one row for each example.
-    live, words, state, width = searches, [START] * len(searches), None, 1
+    live, words, state = searches, [START] * len(searches), None
     for _ in range(longest):
         step = network.step(torch.tensor(words, device=device), encoded, state)
         log_probs = step.probs.log_().clamp_min_(MASKED)
         if settings.temperature != 1:
             log_probs = (log_probs / settings.temperature).log_softmax(1)
-        going, rows = [], []
-        for place, (one, own) in enumerate(zip(live, log_probs.cpu().split(width), strict=True)):
-            parents = one.advance(own, step.notes, place * width)
+        going, rows, widths = [], [], [len(one.open) for one in live]
+        starts = accumulate(widths, initial=0)
+        for one, own, start in zip(live, log_probs.cpu().split(widths), starts, strict=False):
+            parents = one.advance(own, step.notes, start)
             if not one.done and (not watch or watch(one.example, one.settled)):
                 going.append(one)
                 rows += parents
         if not going:
             break
         state = step.state
-        if len(going) < len(live) or width < beams:
+        if [len(one.open) for one in going] != widths:
             encoded = network.select(encoded, rows)
-        if len(going) < len(live) or beams > 1:
+        if rows != list(range(len(words))):
             state = state.select(torch.tensor(rows, device=device))
-        live, words, width = going, [h.ids[-1] for one in going for h in one.open], beams
+        live, words = going, [h.ids[-1] for one in going for h in one.open]
     return [one.ranked() for one in searches]
 
 
@@ -170,10 +186,70 @@ class _Search:
 
     def ranked(self) -> list[Hypothesis]:
         """With the penalty for length of Wu et al. (2016). If none has ended, the best is cut."""
-        cut, power = self.open[0], self._settings.beam_length_penalty
-        finished = self._finished or [cut._replace(ids=(*cut.ids[:-1], END))]
-        scored = (h._replace(score=h.score / ((2 + len(h.ids)) / 6) ** power) for h in finished)
+        finished = self._finished or [h._replace(ids=(*h.ids[:-1], END)) for h in self.open[:1]]
+        power, scores = self._settings.beam_length_penalty, self._scores(finished)
+        scored = (
+            h._replace(score=score / ((2 + len(h.ids)) / 6) ** power)
+            for h, score in zip(finished, scores, strict=True)
+        )
         return sorted(scored, key=lambda hypothesis: -hypothesis.score)
+
+    def _scores(self, finished: Sequence[Hypothesis]) -> list[float]:
+        return [h.score for h in finished]
+
+
+class _Draws(_Search):
+    """Samples that have been alike so far share a hypothesis, and those that have ended go."""
+
+    def __init__(self, drawing: Drawing, *given: Any) -> None:
+        super().__init__(*given)
+        self._drawing, self._draws = drawing, random.Random(drawing.seed)
+        self._counts = [self._settings.rerank_samples]  # of the samples in each open hypothesis
+
+    @property
+    def done(self) -> bool:
+        return not self.open
+
+    def advance(self, log_probs: Tensor, notes: Any, first_row: int) -> list[int]:
+        rows = super().advance(log_probs, notes, first_row)
+        kept = [number for number, h in enumerate(self.open) if h.ids[-1] != END]
+        if not kept and not self._finished:  # every token was blocked
+            self._finished = self.open
+        self.open, self._counts = [self.open[n] for n in kept], [self._counts[n] for n in kept]
+        return [rows[n] for n in kept]
+
+    def _choose(self, log_probs: Tensor, so_far: list[float], time: int) -> _Choice:
+        choice, counts = _Choice([], [], []), []
+        for parent, (row, count) in enumerate(zip(log_probs.numpy(), self._counts, strict=True)):
+            scores = self._offered(row, self.open[parent].ids)
+            weights = np.exp(np.array([*scores.values()]) - max(scores.values())).tolist()
+            for token, n in Counter(self._draws.choices([*scores], weights, k=count)).items():
+                choice.parents.append(parent)
+                choice.tokens.append(token)
+                choice.scores.append(so_far[parent] + scores[token])
+                counts.append(n)
+        self._counts = counts
+        return choice
+
+    def _offered(self, row: Any, ids: tuple[int, ...]) -> dict[int, float]:
+        """The tokens within the floor of the best, after their penalties."""
+        reach = math.log(self._settings.rerank_floor)
+        cost, likeliest = self._drawing.penalties.after(ids), int(row.argmax())
+        least, scores = float(row[likeliest]) - cost(likeliest) + reach, {}
+        near = np.flatnonzero(row >= np.float32(least))
+        for token in near[np.argsort(-row[near])].tolist():
+            if float(row[token]) < least:  # a penalty could only lower it
+                break
+            scores[token] = float(row[token]) - cost(token)
+            least = max(least, scores[token] + reach)
+        return {token: score for token, score in sorted(scores.items()) if score >= least}
+
+    def _scores(self, finished: Sequence[Hypothesis]) -> list[float]:
+        """The mutual information of Li et al. (2016), less the penalties."""
+        if not (weight := self._settings.rerank_mmi) or len(finished) == 1:
+            return super()._scores(finished)
+        priors = self._drawing.unprompted([h.ids for h in finished])
+        return [h.score - weight * prior for h, prior in zip(finished, priors, strict=True)]
 
 
 def _best(scores: Tensor, count: int) -> _Choice:

@@ -1,16 +1,29 @@
 """The pipeline of a network that writes its replies token by token."""
 
 import math
+import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from concept_io import UNSPACED, longest_ending, tokenize
+from kg import FUNCTION_WORDS, base_forms
 
-from ..decoding import BlockList, Blocks, Decoding, Hypothesis, also_blocking, search, unwanted
+from ..decoding import (
+    BlockList,
+    Blocks,
+    Decoding,
+    Drawing,
+    Hypothesis,
+    Penalties,
+    also_blocking,
+    search,
+    unwanted,
+)
 from ..nn import TokenScores, padded
 from ..replies import Reading, Reply
 from ..vocabulary import END, NULL, START, UNKNOWN, Lexicon
@@ -20,6 +33,7 @@ CPU = torch.device("cpu")
 # The unknown word stands for all words outside the vocabulary, so in a candidate each gets only
 # its share: about that of one word among those of a large dictionary.
 _UNKNOWN_WORDS = 100_000
+_REMEMBERED, _LONGEST_TURN = 20, 256  # turns before the post, and tokens of each, for penalties
 _START_DETAILS = {"token_logprob": 0.0, "token_rank": 0}
 
 
@@ -157,8 +171,34 @@ class Generator(Pipeline[C]):
             full_stops=stops,
             openings=batch.openings,
             watch=watch if any(example.watch for example in batch.examples) else None,
+            drawings=[*self._drawings(batch, decoding)] if decoding.inference == "rerank" else (),
         )
         return encoded, found
+
+    def _drawings(self, batch: Batch, decoding: Decoding) -> Iterator[Drawing]:
+        """They remember turns that `--history-size` hides from the network."""
+        known, config = len(self.vocabulary), self.config
+
+        @cache
+        def silence() -> Any:
+            empty = self.collate([self.featurise(self.history([""]))])
+            return self.network.encoder(*self.inputs(empty))
+
+        def unprompted(replies: Sequence[Sequence[int]]) -> list[float]:
+            ids = padded(
+                [[i if i < known else UNKNOWN for i in own] for own in replies], self.device
+            )
+            scores = self.network.force(self.network.select(silence(), [0] * len(ids)), ids)
+            return list(scores.log_probs.sum(1).tolist())
+
+        for example, lexicon in zip(batch.examples, batch.lexicons, strict=True):
+            turns, _, end = example.context
+            tokens = [turn.tokens[-_LONGEST_TURN:] for turn in turns[:end][-1 - _REMEMBERED :]]
+            *earlier, post = map(lexicon.encode, tokens or [()])
+            # The sides take turns, unless each line is a turn.
+            own = earlier[:: -1 if config.split_lines else -2] * (config.use_reply != "none")
+            penalties = Penalties(decoding, post, earlier, own, cache(partial(_forms, lexicon)))
+            yield Drawing(penalties, ascii([decoding.sampling_seed, tokens]), unprompted)
 
     def reading(self, example: Example) -> Reading:
         """As many of the last tokens as `ids` has."""
@@ -199,3 +239,10 @@ class Generator(Pipeline[C]):
             reply = Reply(texts[0], *self.explain(batch, row, encoded, ranked[0], decoding.chat))
             generated.append(Generated(reply, fields, len(ids)))
         return generated
+
+
+def _forms(lexicon: Lexicon, word_id: int) -> set[str]:
+    """Of each content word in a token, which may be a path or a name of several words."""
+    text = lexicon.vocabulary.join(lexicon.decode([word_id]), True).lower().replace("n't", "")
+    words = set(re.findall(r"\w+", text)) - FUNCTION_WORDS if word_id > UNKNOWN else set()
+    return words.union(*map(base_forms, words))
