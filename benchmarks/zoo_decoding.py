@@ -31,6 +31,7 @@ from parlai_concepts.metrics import compare
 from parlai_concepts.packing.samples import Script, played, read_scripts
 
 STUCK = 4  # of a conversation's ten replies
+PRONOUNS = {"he", "him", "his", "she", "her", "they", "them", "their"}
 
 
 def words(text: str) -> list[str]:
@@ -49,7 +50,8 @@ def echoes(post: str, reply: str) -> bool:
 
 
 def stuck_on(replies: Sequence[str]) -> list[str]:
-    counts = Counter(word for reply in replies for word in content(reply))
+    said = (content(reply) | PRONOUNS.intersection(words(reply)) for reply in replies)
+    counts = Counter(word for own in said for word in own)
     return [word for word, count in counts.items() if count >= STUCK]
 
 

@@ -34,6 +34,8 @@ CPU = torch.device("cpu")
 # its share: about that of one word among those of a large dictionary.
 _UNKNOWN_WORDS = 100_000
 _REMEMBERED, _LONGEST_TURN = 20, 256  # turns before the post, and tokens of each, for penalties
+# A model sticks on `she` as it does on a name.
+_EMPTY_WORDS = FUNCTION_WORDS - {"he", "him", "his", "she", "her", "they", "them", "their"}
 _START_DETAILS = {"token_logprob": 0.0, "token_rank": 0}
 
 
@@ -244,5 +246,5 @@ class Generator(Pipeline[C]):
 def _forms(lexicon: Lexicon, word_id: int) -> set[str]:
     """Of each content word in a token, which may be a path or a name of several words."""
     text = lexicon.vocabulary.join(lexicon.decode([word_id]), True).lower().replace("n't", "")
-    words = set(re.findall(r"\w+", text)) - FUNCTION_WORDS if word_id > UNKNOWN else set()
+    words = set(re.findall(r"\w+", text)) - _EMPTY_WORDS if word_id > UNKNOWN else set()
     return words.union(*map(base_forms, words))

@@ -15,6 +15,7 @@ from concept_io import InputError, tokenize
 from parlai_concepts import Chatbot
 from parlai_concepts.chatbot import Request, Sampling
 from parlai_concepts.decoding import Blocks, Decoding, Drawing, Network, Penalties, Step, search
+from parlai_concepts.packing.samples import Script, played
 from parlai_concepts.vocabulary import END, START
 
 CHITCHAT, UBUNTU = "zoo:conceptflow/chitchat/model", "zoo:mask_focus/ubuntu/model"
@@ -180,6 +181,12 @@ def test_its_own_earlier_words_are_avoided_beyond_the_history_that_it_reads():
     own, heard = ["hi", "guitar"], ["guitar", "hi"]
     assert ["guitar" in one for one in words([own, heard], 50)] == [False, True]
     assert "guitar" in words([own], 0)[0]
+
+
+def test_a_model_sticks_on_no_pronoun():
+    turns = ["We got a puppy!", "She is small.", "What should we call her?", "Chocolate or lemon?"]
+    found = played(Chatbot.load(CHITCHAT, **RERANK), Script([*turns, "Do you like it?", "Hm."]))
+    assert 1 <= sum(tokenize(reply).count("she") for reply in found) <= 3
 
 
 @pytest.mark.parametrize(
