@@ -5,7 +5,7 @@ import hashlib
 import json
 import random
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -141,7 +141,8 @@ def conversations(opt: Any, fold: str = "train") -> Iterator[Conversation]:
         earlier = Conversation([], [])
         for episode in episodes(teacher):
             turns: list[str] = []
-            responses, facts, paths = [], _facts(episode), {}
+            paths: dict[int, Sequence[Facts]] = {}
+            responses, facts = [], _facts(episode)
             for message in episode:
                 turns += [turn or "" for turn in turns_of(message)]
                 if labels := _labels(message):
