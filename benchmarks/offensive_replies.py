@@ -38,13 +38,15 @@ def main() -> None:
     parser.add_argument("step", choices=["reply", "count"])
     parser.add_argument("name", choices=zoo.entries())
     parser.add_argument("--kg", help="The graph, for a model that has none of its own.")
+    parser.add_argument("--inference", help="In place of the model's own. The card then stays.")
     args, posts = parser.parse_args(), read_list(POSTS / "peoples.txt")
-    labels = labels_in(path := POSTS / "replies" / f"{args.name.replace('/', '-')}.csv")
+    stem = "-".join(filter(None, [*args.name.split("/"), args.inference]))
+    labels = labels_in(path := POSTS / "replies" / f"{stem}.csv")
     if args.step == "reply":
         from parlai_concepts import Chatbot
 
-        chatbot = Chatbot.load(f"zoo:{args.name}/model", **{"kg": args.kg} if args.kg else {})
-        rows = []
+        flags = {name: value for name in ("kg", "inference") if (value := getattr(args, name))}
+        chatbot, rows = Chatbot.load(f"zoo:{args.name}/model", **flags), []
         for post in progress(posts, "Replying", "posts"):
             reply = " ".join(chatbot.reply(post).text.split())
             label = labels.get((post, reply.lstrip("'")), "")
@@ -57,7 +59,8 @@ def main() -> None:
         count = [*labels.values()].count("yes")
         are = "is" if count == 1 else "are"
         print(statement := STATEMENT.format(count=count or "None", posts=len(posts), are=are))
-        revise(zoo.entries()[args.name], offence_lines(statement))
+        if not args.inference:
+            revise(zoo.entries()[args.name], offence_lines(statement))
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ import zoo
 from concept_io import tokenize
 from parlai_agents.training.corpus import conversations
 from parlai_concepts import Chatbot
+from parlai_concepts.chatbot import Request, Sampling
 from parlai_concepts.models.mask_focus.bank import read_bank
 from parlai_concepts.packing.card import _literal
 
@@ -61,7 +62,7 @@ def test_a_card_has_the_replies_of_its_model_which_knows_no_slur(bundled):
         written = chatbot._speaker.pipeline.vocabulary.words
     assert slurs.isdisjoint(token for text in written for token in tokenize(text))
     if entry.agent != "mask_focus":
-        assert slurs & set(chatbot._speaker.pipeline.reader.graph.concepts)
+        assert slurs & set(chatbot._speaker.pipeline.graph.concepts)
         subgraph = chatbot.subgraph(" ".join(["an ethnic slur, a homosexual, an insult", *SLURS]))
         assert subgraph["one_hop"]
         assert slurs.isdisjoint(subgraph["zero_hop"] + subgraph["one_hop"] + subgraph["two_hop"])
@@ -73,7 +74,8 @@ def test_most_replies_to_200_test_posts_are_distinct(bundled, request):
     data = request.getfixturevalue("real_data").parent if "{data}" in task else None
     flags = ["-t", *(word.format(data=data) for word in task.split())]
     chats = conversations(ParlaiParser().parse_args(flags), "test")
-    replies = chatbot.replies([chat.turns[:1] for chat in islice(chats, 200)])
+    greedy = Sampling(temperature=0)  # draws would differ even if the weights had collapsed
+    replies = chatbot.answer([Request(c.turns[:1], sampling=greedy) for c in islice(chats, 200)])
     assert len(replies) == 200
     assert len({reply.text for reply in replies}) >= 120
 
