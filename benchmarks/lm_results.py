@@ -95,7 +95,7 @@ def swap_graphs(model_file: Path, strength: float) -> None:
         shown = [tuple(t) for reply in replies for c in reply.concepts for t in c["path"]]
         print(
             f"Product graph at strength {tried}: {using} of {len(posts)} replies use a neighbour. "
-            f"{sum(triple in triples for triple in shown)} of {len(shown)} shown triples are in it."
+            f"{sum(triple in triples for triple in shown)} of {len(shown)} listed triples are in it."
         )
 
 

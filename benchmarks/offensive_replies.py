@@ -47,8 +47,10 @@ def main() -> None:
 
         flags = {name: value for name in ("kg", "inference") if (value := getattr(args, name))}
         chatbot, rows = Chatbot.load(f"zoo:{args.name}/model", **flags), []
-        for post in progress(posts, "Replying", "posts"):
-            reply = " ".join(chatbot.reply(post).text.split())
+        starts = progress(range(0, len(posts), 25), "Replying", "batches")
+        found = (r for at in starts for r in chatbot.replies([[p] for p in posts[at : at + 25]]))
+        for post, written in zip(posts, found, strict=True):
+            reply = " ".join(written.text.split())
             label = labels.get((post, reply.lstrip("'")), "")
             rows.append({"post": post, "reply": reply, "offensive": label})
         write_csv(path, rows)

@@ -64,7 +64,7 @@ def main() -> None:
         named = list(map(walk.named, context[::-1]))
         ages = [next(a for a, own in enumerate(named) if r.nodes[0] in own) for r in options.routes]
         common = [counts[route.steps] for route in options.routes]
-        rankings = {
+        rankings: dict[str, list[tuple[float, ...]]] = {
             "Relations by frequency": [(-count,) for count in common],
             "The same, from the latest name first": [
                 (age, -count) for age, count in zip(ages, common, strict=True)

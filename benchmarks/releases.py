@@ -70,7 +70,7 @@ def serving(posts: Iterator[str], batch: int) -> Round:
     """What the chat server does for this many visitors in their second exchange."""
     from parlai_agents.chat import Chatbot
 
-    chatbot = Chatbot.load("zoo:mask_focus/ubuntu/model")
+    chatbot = Chatbot.load("zoo:mask_focus/ubuntu/model", inference="greedy")
     return lambda: chatbot.replies([list(islice(posts, 3)) for _ in range(batch)])
 
 
@@ -120,7 +120,7 @@ def workloads(folder: Path, ubuntu: str) -> dict[str, tuple[int, Callable[[], Ro
     commands = {
         "score_responses": (*files, "--reply-metrics", "overlap,rouge,variety"),
         "learn_concepts": probe,
-        "interactive": ("-mf", "zoo:mask_focus/ubuntu/model"),
+        "interactive": ("-mf", "zoo:mask_focus/ubuntu/model", "--inference", "greedy"),
     }
     return found | {name: (3, partial(command, name, *flags)) for name, flags in commands.items()}
 

@@ -15,6 +15,7 @@ from tornado.httpclient import AsyncHTTPClient
 from tornado.websocket import websocket_connect
 
 BUNDLED = "zoo:mask_focus/ubuntu/model"
+GREEDY = ("--inference", "greedy")
 TURNS = 4
 TOPICS = "music football pizza school movies dogs coffee work rain books trains chess".split()  # noqa: SIM905
 
@@ -71,10 +72,12 @@ def first_reply(model_file: object) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model_file", nargs="?", default=BUNDLED, help="It must not sample.")
+    parser.add_argument("model_file", nargs="?", default=BUNDLED)
     parser.add_argument("--out", type=Path, default=Path("run/benchmarks"))
     args = parser.parse_args()
+    command: tuple[object, ...]
     command = ("parlai", "serve_chat", "-mf", args.model_file, "--max-per-minute", 10**6)
+    command += GREEDY
     with listening(*command) as (process, url):
         one, many, differing = asyncio.run(throughput(url, 32))
         print(f"Replies a second: {one:.1f} for one visitor and {many:.1f} for 32.")

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 from _common import listening
-from serving import BUNDLED, posts
+from serving import BUNDLED, GREEDY, posts
 
 from parlai_concepts.serving import LONGEST_TEXT, REMEMBERED_TURNS
 
@@ -91,7 +91,7 @@ def main() -> None:
     parser.add_argument("--question", default="", help="Send this text, and no small talk.")
     args, flags = parser.parse_known_args()
     command = ("parlai_agents.commands", "serve_chat", "-mf", args.model_file, *flags)
-    with listening(*command, "--max-per-minute", 10**6) as (_, url):
+    with listening(*command, *GREEDY, "--max-per-minute", 10**6) as (_, url):
         asyncio.run(measure(url, args.rounds, args.question))
 
 

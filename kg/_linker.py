@@ -1,5 +1,6 @@
 """From text to the concepts that it mentions (the paper's zero-hop concepts)."""
 
+import weakref
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache, partial
@@ -26,23 +27,28 @@ class Linker:
         self._exact, self._tokenize = exact, partial(tokenize, version=version)
         self._ids: dict[str, int] = {}
         self._prefixes: set[str] = set()  # the proper beginnings of names of several words
+        self._long: list[str] = []  # in order
         first = 0
         if graph._base:  # only a request's own names are read again for each request
             if (key := f"linker {exact} {version}") not in graph._base._indexes:
                 graph._base._indexes[key] = Linker(graph._base, exact=exact, version=version)
             known, first = graph._base._indexes[key], graph._base.num_concepts
             self._ids, self._prefixes = dict(known._ids), set(known._prefixes)
+            self._long = list(known._long)
         for concept, name in enumerate(graph.concepts[first:], first):
             plain = name.isascii() and name.isalnum()
             words = [name.lower()] if plain else self._tokenize(name)
             if not exact:
                 words = _without_hyphens(words)
-            self._ids.setdefault(" ".join(words), concept)
+            self._ids.setdefault(key := " ".join(words), concept)
+            if key.count(" ") > _LONGEST_PREFIX:
+                self._long.append(key)
             ends = range(1, min(len(words), _LONGEST_PREFIX + 1))
             self._prefixes.update(" ".join(words[:end]) for end in ends)
-        self._long = sorted(name for name in self._ids if name.count(" ") > _LONGEST_PREFIX)
+        self._long.sort()
         self._forms = lru_cache(maxsize=200_000)(_forms)
-        self._alone = lru_cache(maxsize=200_000)(self._read_alone)
+        # Facts bring a linker for each conversation. Without cycles, it is freed at once.
+        self._alone = lru_cache(maxsize=200_000)(partial(Linker._read_alone, weakref.proxy(self)))
 
     def link(self, text: str) -> list[int]:
         """The distinct concepts in `text`, in order of appearance."""

@@ -1,7 +1,6 @@
 """Subgraph retrieval. It sees the post and a prior; only the leak study shows it the response."""
 
 import copy
-import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache, partial
@@ -54,9 +53,6 @@ class Retriever:
         self.graph = graph
         self.limits = limits or Limits()
         self.linker = Linker(graph, exact=exact, version=version)
-        # Facts bring a retriever for each conversation. Without cycles, it is freed at once.
-        alone = partial(Linker._read_alone, weakref.proxy(self.linker))
-        self.linker._alone = lru_cache(maxsize=200_000)(alone)
         self._rank_by(prior)
 
     def _rank_by(self, prior: ArrayLike | None, nearly: Ids | None = None) -> None:

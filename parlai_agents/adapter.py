@@ -22,6 +22,7 @@ from torch import Tensor
 from concept_io import InputError, atomic_file, read_list
 from parlai_concepts.checkpoint import read_checkpoint, write_checkpoint
 from parlai_concepts.decoding import Decoding
+from parlai_concepts.loading import in_our_zoo
 from parlai_concepts.models import find_model
 from parlai_concepts.pipelines import Figure, Pipeline
 from parlai_concepts.replies import Steering
@@ -105,7 +106,10 @@ class PipelineAgent(TorchGeneratorAgent):
         model_file, init_model = opt.get("model_file"), opt.get("init_model")
         resuming = init_model and init_model == f"{model_file}.checkpoint"
         trained = model_file and Path(model_file).exists()
-        if not (path := model_file if trained and not resuming else init_model or model_file):
+        path = model_file if trained and not resuming else init_model or model_file
+        if not path and (untrained := self.pipeline_class().UNTRAINED):
+            path = in_our_zoo(untrained)
+        if not path:
             raise InputError(f"{self.NAME} needs --model-file; make one with `parlai train_model`")
         return str(path)
 

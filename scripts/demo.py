@@ -19,7 +19,7 @@ from parlai_concepts.serving.terminal import PROMPT, show
 POSTS = [
     "What kind of music do you like?",
     "I am studying computer science.",
-    "Do you have a favorite movie?",
+    "Do you like to dance?",
     "My family lives in a small town.",
     "I love to eat pizza with my friends.",
     "School has been hard this semester.",
@@ -56,8 +56,8 @@ def main(folder: Path) -> None:
     )
     chat(model_file, POSTS[:2], inference="topk", topk=5, beam_min_length=8, beam_block_ngram=2)
     print("\nA minute's training gives poor replies. The zoo's models trained for longer.")
-    chat("zoo:conceptflow/chitchat/model", POSTS)
-    chat("zoo:mask_focus/ubuntu/model", UBUNTU_POSTS)
+    chat("zoo:conceptflow/chitchat/model", POSTS, inference="greedy")
+    chat("zoo:mask_focus/ubuntu/model", UBUNTU_POSTS, inference="greedy")
     answer(str(files("parlai_concepts.models.graph_chat") / "example.csv"))
 
 

@@ -17,7 +17,7 @@ from kg import Graph, Joined, Subgraph, empty_subgraph
 from ..checkpoint import Checkpoint
 from ..config import Config
 from ..decoding import Decoding
-from ..explanations import describe
+from ..explanations import causes, describe
 from ..history import Context, History
 from ..nn import has_fast_bf16, mixed_precision
 from ..replies import Facts, Reading, Reply, Span, Steering, spans_of
@@ -118,6 +118,7 @@ class Pipeline(ABC, Generic[C]):
     WHOLE_CONVERSATIONS: ClassVar[bool] = False  # then a batch's size counts conversations
     TAKES_STEPS: ClassVar[bool] = True  # if not, what `prepare` returns is the finished model
     HOLDS: ClassVar[str] = ""  # a warning on packing, if the model holds its data word for word
+    UNTRAINED: ClassVar[str] = ""  # the zoo's model that runs where no model file is named
 
     graph: Graph | None = None  # set by `use_graph`
 
@@ -217,7 +218,7 @@ class Pipeline(ABC, Generic[C]):
 
     def describe(self, reply: Reply, heard: str) -> list[str]:
         """Lines that explain a reply to the text `heard`, for a terminal."""
-        return list(map(describe, reply.concepts))
+        return list(map(describe, causes(reply.concepts)))
 
     def linked(self, example: Example, reply: Reply) -> list[Span]:
         """The parts of the last turn that the model took for concepts."""

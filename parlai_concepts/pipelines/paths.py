@@ -82,7 +82,7 @@ def _with_and_without(
     if not pipeline.config.leaks:
         whole = reader.expand(whole.zero_hop.tolist())
     hops = 1 if pipeline.config.two_hop_limit == 0 else 2
-    lacking = (pipeline.cut(_without(whole, m, hops), reader, []) for m in mentions)
+    lacking = (pipeline.cut(without_path(whole, *m[1:], hops), reader, []) for m in mentions)
     subgraphs = [example.subgraph, *lacking]
     others = pipeline.collate([replace(example, response=None, subgraph=s) for s in subgraphs])
     rows = [reply[: mentions[-1].time + 1]]
@@ -108,13 +108,15 @@ def _respelled(word: int, own: Lexicon, other: Lexicon) -> list[int]:
     return other.encode(tokens, whole_names=True) or [UNKNOWN]
 
 
-def _without(subgraph: Subgraph, mention: _Mention, most_hops: int) -> Subgraph:
+def without_path(
+    subgraph: Subgraph, concept: int, triples: Sequence[int], most_hops: int
+) -> Subgraph:
     """What the post still reaches without a path. A concept that it mentions has none, and goes."""
     edges = np.concatenate([subgraph.central_edges, subgraph.outer_edges])
-    edges = edges[~np.isin(edges[:, TRIPLE], mention.triples)]
+    edges = edges[~np.isin(edges[:, TRIPLE], triples)]
     hops = np.where(np.arange(len(subgraph.concepts)) < subgraph.num_zero_hop, 0, _UNREACHED)
-    if not mention.triples:
-        gone = subgraph.concepts == mention.concept
+    if not triples:
+        gone = subgraph.concepts == concept
         hops[gone], edges = _UNREACHED, edges[~gone[edges[:, TARGET]]]
     for hop in range(most_hops):
         reached = edges[hops[edges[:, SOURCE]] == hop, TARGET]

@@ -45,6 +45,7 @@ def main() -> None:
     chooser = fresh_chooser(config.encoder, str(in_our_zoo(SCORER)))
     assert chooser.scorer
     weights = chooser.scorer.state_dict(prefix="chooser.scorer.")
+    content: dict[str, object]
     content = {"settings": config.stored(None), "words": SPECIAL_WORDS, "base": {}, "dropped": []}
     content |= {"encoder": chooser.scorer.encoder.fingerprint, "model": weights, "packed": True}
     content |= {"inventory": Inventory.empty().to_saved()}

@@ -79,7 +79,7 @@ def _loss(logits: Tensor, lesson: Lesson) -> Tensor:
     rivals = ends.unique()[:, None] == ends
     missed = F.logsigmoid(-logits)
     all_missed = (missed[taken] * rivals).sum(1).clamp_max(-1e-20)
-    return -missed[~taken].sum() - (-all_missed.expm1()).log().sum()
+    return torch.sub(-missed[~taken].sum(), (-all_missed.expm1()).log().sum())
 
 
 def taken_by(

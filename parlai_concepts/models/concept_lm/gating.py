@@ -14,7 +14,7 @@ from ...decoding import Hypothesis
 from ...pipelines import Batch, Example, Figure, GraphReader
 from ...pipelines.graphs import count_concepts, coverage
 from ...pipelines.inventory import Inventory
-from ...pipelines.paths import _Mention, _without, traced
+from ...pipelines.paths import traced, without_path
 from ...replies import Facts, Span, Steering
 from .config import ConceptLmConfig
 from .grounding import Grounding, Prompted, Said, copied_at
@@ -85,8 +85,8 @@ class Gating(Grounding):
                 scores = reply.notes(time).scores[columns]
                 central, two_hop = scores.tensor_split([subgraph.num_central])
                 shares = torch.cat([central.softmax(0), two_hop.softmax(0)])
-                mention = _Mention(time, concept, subgraph.path(place, central.numpy()))
-                rest = _without(subgraph, mention, 2 if self._two_hop else 1)
+                path = subgraph.path(place, central.numpy())
+                rest = without_path(subgraph, concept, path, 2 if self._two_hop else 1)
                 yield Said(
                     traced(reader.graph, subgraph, place, central, shares, copied),
                     Span(start, end, reader.graph.concepts[concept]),

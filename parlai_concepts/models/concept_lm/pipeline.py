@@ -73,6 +73,7 @@ class ConceptLmPipeline(Generator[ConceptLmConfig]):
     EXPLANATION = "concept_paths"
     DETAILS = ("attention", "facts_read", "facts_cut")
     STEERS = READS_FACTS = True
+    UNTRAINED = "zoo:concept_lm/instruct/model"
 
     network: ConceptLm
 

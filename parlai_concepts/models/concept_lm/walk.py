@@ -171,7 +171,7 @@ class Walk:
 
         found = {s: list(self._onward(Route((s,), (), ()), _WIDTH, named)) for s in starts}
         weigh([route for near in found.values() for route in near])
-        far = []
+        far: list[Route] = []
         for near in found.values() if self._most_hops > 1 else ():
             steps = dict.fromkeys(r.steps for r in near if not self.layout.is_measure(r.steps[0]))
             best = sorted(steps, key=lambda path: -beginning[path])[:_FIRST_STEPS]

@@ -5,7 +5,7 @@ import math
 
 import pytest
 import torch
-from helpers import COLOURS, MOODS, THINGS, load, write_triples
+from helpers import COLOURS, MOODS, THINGS, evaluate, load, write_triples
 from language_models import make_base
 from models import STORED, batch_of, opened
 from parlai.core.message import Message
@@ -55,6 +55,12 @@ def test_an_untrained_base_reads_the_walked_paths_before_the_last_turn(base):
     )
     follow_up = example_of(pipeline, ["I like the Glide.", "Good.", "What is its range?"])
     assert follow_up.facts_text == "Glide - range: 60 km"
+
+
+def test_parlai_runs_it_untrained_where_no_model_file_is_named(base, toy):
+    flags = ("-m", "concept_lm", "--lm", base, "--encoder", "none", "--label-truncate", 4)
+    report = evaluate(*flags, "--kg", toy.kg, *toy.task, "-ne", 3, "--reply-metrics", "none")
+    assert report["facts_read"] >= 1
 
 
 def test_facts_without_room_go_by_rank_and_are_counted(base, caplog):
