@@ -46,7 +46,7 @@ class Arm(NamedTuple):
 ARMS = {
     "seq2seq": Arm(("-m", "baselines/seq2seq", *RECURRENT)),
     "conceptflow": Arm((*FLOW, *RECURRENT)),
-    "facts": Arm(TUNED, ("--explain", "false")),
+    "facts": Arm(TUNED, ("--explain", "false", "--graph-strength", 6)),
     "no-facts": Arm((*TUNED, *NO_FACTS), NO_FACTS),
     "untrained-all": Arm((), (*UNTRAINED, "--lm-paths", -1, "--text-truncate", 2048)),
     "untrained-walk": Arm((), UNTRAINED),

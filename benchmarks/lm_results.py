@@ -1,4 +1,4 @@
-"""What the graph gives `concept_lm` through its gate alone, and whether it uses a graph that it never saw.
+"""What the graph gives `concept_lm` through its gate alone, also a graph that it never saw.
 
 Three models get the same examples: with the graph, without one, and with its names shuffled.
 Other flags go to `train_model`. Finished steps are not repeated. `products.tsv` and the posts
@@ -95,7 +95,7 @@ def swap_graphs(model_file: Path, strength: float) -> None:
         shown = [tuple(t) for reply in replies for c in reply.concepts for t in c["path"]]
         print(
             f"Product graph at strength {tried}: {using} of {len(posts)} replies use a neighbour. "
-            f"{sum(triple in triples for triple in shown)} of {len(shown)} listed triples are in it."
+            f"{sum(triple in triples for triple in shown)} of {len(shown)} triples are in it."
         )
 
 

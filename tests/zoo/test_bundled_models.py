@@ -21,6 +21,7 @@ from parlai_concepts import Chatbot
 from parlai_concepts.chatbot import Request, Sampling
 from parlai_concepts.models.mask_focus.bank import read_bank
 from parlai_concepts.packing.card import _literal
+from parlai_concepts.packing.samples import read_scripts
 
 TASKS = {
     "conceptflow/chitchat": "concept_demo",
@@ -93,6 +94,25 @@ def test_the_ubuntu_model_knows_none_of_the_busiest_nicknames(ubuntu):
         words = set(map(str.lower, listed))
         assert "grub" in words
         assert not words & nicknames
+
+
+@pytest.mark.slow
+def test_the_assistant_answers_from_a_conversations_facts_and_shows_them(hub):
+    chatbot = Chatbot.load("zoo:concept_lm/kvret/model")
+    script = read_scripts(ROOT / "benchmarks/zoo_posts/kvret.jsonl")[0]
+    history = [script.turns[0], "Brightway Fuel is 2 miles away."]
+    reply = chatbot.reply("What is the address?", history, facts=script.facts)
+    assert "41 Larch Rd" in reply.text
+    shown = [concept["path"] for concept in reply.concepts if concept["cause"]]
+    assert ["Brightway Fuel", "address", "41 Larch Rd"] in [path[-1] for path in shown]
+
+
+@pytest.mark.slow
+def test_the_chat_model_does_not_echo_and_says_what_its_card_has(hub):
+    post = "I quit my job today and I feel great."
+    text = Chatbot.load("zoo:concept_lm/chat/model").reply(post).text
+    assert text == dict(zoo.entries()["concept_lm/chat"].samples)[post]
+    assert "quit my job" not in text.lower()
 
 
 @pytest.mark.slow

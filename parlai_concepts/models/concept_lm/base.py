@@ -49,8 +49,10 @@ class Base(nn.Module):
         for name, tensor in constants.items():
             self.register_buffer(name, tensor, persistent=False)
 
-    def tune(self, how: str, rank: int, depth: int = -1) -> None:
-        """:param depth: how many of the last blocks get adapters. -1 is all."""
+    def tune(self, how: str, rank: int, depth: int = -1, scale: float = 1.0) -> None:
+        """:param depth: how many of the last blocks get adapters. -1 is all.
+        :param scale: multiplies what the adapters add.
+        """
         self.lm.requires_grad_(how == "full")
         if how == "lora":
             from peft import LoraConfig, inject_adapter_in_model
@@ -67,6 +69,8 @@ class Base(nn.Module):
             )
             inject_adapter_in_model(config, self.lm)
             self._adapters = [module for module in self.lm.modules() if hasattr(module, "lora_A")]
+            for adapter in self._adapters:
+                adapter.scale_layer(scale)
             for weights in filter(lambda weights: weights.requires_grad, self.lm.parameters()):
                 weights.data = weights.data.float()
 

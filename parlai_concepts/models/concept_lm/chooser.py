@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import torch
@@ -82,6 +83,13 @@ def _loss(logits: Tensor, lesson: Lesson) -> Tensor:
     return torch.sub(-missed[~taken].sum(), (-all_missed.expm1()).log().sum())
 
 
+def spelled_out(walk: Walk, options: Options, turns: Sequence[str], response: str) -> list[bool]:
+    """The routes that end in the response, and pass only what has been named."""
+    said = walk.named(response)
+    known = said.union(*map(walk.named, turns[-TURNS:]))
+    return [r.nodes[-1] in said and known.issuperset(r.nodes[1:]) for r in options.routes]
+
+
 def taken_by(
     walk: Walk,
     options: Options,
@@ -89,13 +97,16 @@ def taken_by(
     response: str,
     annotated: Iterable[Sequence[Triple]] = (),
 ) -> Tensor:
-    """The annotated routes, or else those that pass only named things and end in the response."""
+    """The annotated routes, or else those spelled out, and any to what is new and has none."""
     if paths := set(map(_key, annotated)):
         taken = [_key(walk.triples(route)) in paths for route in options.routes]
     else:
-        said = walk.named(response)
-        known = said.union(*map(walk.named, turns[-TURNS:]))
-        taken = [r.nodes[-1] in said and known.issuperset(r.nodes[1:]) for r in options.routes]
+        ends = [route.nodes[-1] for route in options.routes]
+        taken = spelled_out(walk, options, turns, response)
+        rest = walk.named(response).difference(
+            compress(ends, taken), *map(walk.named, turns[-TURNS:])
+        )
+        taken = [sure or end in rest for end, sure in zip(ends, taken, strict=True)]
     return torch.tensor(taken, dtype=torch.float32)
 
 

@@ -60,6 +60,13 @@ class ConceptLmConfig(RetrievalConfig, SpeedConfig, WordsConfig):
         scope=Scope.FIXED,
         formerly=-1,
     )
+    lora_scale: float = setting(
+        1.0,
+        "Multiply what the adapters add by this. Below 1, a trained model moves back to its base.",
+        scope=Scope.STORED,
+        formerly=1.0,
+        type=amount,
+    )
     lm_precision: Literal["fp32", "bf16"] = setting(
         "fp32",
         "The number type that the language model is held in. bf16 takes half the memory.",

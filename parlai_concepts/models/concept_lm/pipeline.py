@@ -82,7 +82,7 @@ class ConceptLmPipeline(Generator[ConceptLmConfig]):
         cls, config: ConceptLmConfig, base: Base, subwords: Subwords, chooser: Chooser | None
     ) -> ConceptLm:
         with explained(config.lm):
-            base.tune(config.lm_tuning, config.lora_rank, config.lora_layers)
+            base.tune(config.lm_tuning, config.lora_rank, config.lora_layers, config.lora_scale)
         ops, size, strength = GraphOps(config.graph_ops), base.hidden_size, config.graph_strength
         if chooser:
             return ConceptLm(base, Pointer(ops, lm_size=size, strength=strength), subwords, chooser)

@@ -19,7 +19,7 @@ class Names(NamedTuple):
     """An example's `concepts` are the names on its paths, and then its favoured ones."""
 
     spellings: Tensor  # [batch, concepts, forms, tokens]
-    cues: Tensor  # the walk's logit, or that it starts there. [batch, names on paths, 2]
+    cues: Tensor  # the walk's logit, and that no path ends there. [batch, names on paths, 2]
 
     def to(self, device: torch.device) -> "Names":
         return Names(*(part.to(device) for part in self))

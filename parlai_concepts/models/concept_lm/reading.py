@@ -18,7 +18,7 @@ from ...pipelines import Batch, Example, Figure
 from ...pipelines.inventory import Inventory
 from ...replies import Facts, Span, Steering
 from ...walking.scoring import plain_words
-from .chooser import Chooser, taken_by
+from .chooser import Chooser, spelled_out
 from .config import ConceptLmConfig
 from .grounding import Grounding, Path, Prompted, Said, copied_at
 from .pointer import Names
@@ -91,7 +91,7 @@ class PathReading(Grounding):
             example.walked = list(paths(order[:_WALKED]))
             chosen = self._chosen(paths(order), example.facts)
             if training and example.response:
-                taken = taken_by(walk, options, turns, example.response)
+                taken = spelled_out(walk, options, turns, example.response)
                 needed = paths(number for number in order if taken[number])
                 chosen = _taught(chosen, list(needed), example.response)
         self._show(example, chosen)
@@ -138,9 +138,12 @@ class PathReading(Grounding):
         examples = cast(Sequence[Prompted], batch.examples)
         reached = [_reached(example.paths) for example in examples]
         cues = torch.zeros(len(examples), max(map(len, reached)), 2)
-        for row, own in zip(cues, reached, strict=True):
-            best = (paths[0] for paths in own.values())
-            found = [(min(max(p.logit / 3, -2), 2), 0) if p.triples else (0, 1) for p in best]
+        for row, own, example in zip(cues, reached, examples, strict=True):
+            ends = {path.names[-1] for path in example.paths}
+            found = [
+                (min(max(best.logit / 3, -2), 2), name not in ends) if best.triples else (0, 1)
+                for name, (best, *_) in own.items()
+            ]
             row[: len(own)] = torch.tensor(found).view(-1, 2)
         for name, hops in (("central", (0, 1)), ("two_hop", (2,))):
             counts = [sum(len(p[0].triples) in hops for p in own.values()) for own in reached]

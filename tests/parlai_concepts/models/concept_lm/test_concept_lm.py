@@ -30,6 +30,7 @@ from parlai_concepts.checkpoint import read_checkpoint
 
 LM = ("-m", "concept_lm", "--preset", "tiny", "-vp", -1, "--precision", "fp32")
 QUICK = ("--skip-generation", "true", "-vme", 4, "--short-final-eval", "true")
+PLAIN = {"encoder": "none", "lm_instruction": ""}
 POSTS = [f"what colour is {THINGS[-2]} ?", "", f"how does {THINGS[-3]} feel ?", "a hub and a cone"]
 
 
@@ -258,6 +259,14 @@ def test_lora_is_stored_resumed_and_fine_tuned(toy, tmp_path):
     ]
     assert len(names) == 16
     assert all("lora_" in name for name in names)
+    untuned, scaled_away = (
+        replies(load(file, **more), POSTS[:1], eval_labels=["so"])[0]["metrics"]["loss"].value()
+        for file, more in [
+            ("zoo:concept_lm/instruct/model", {"lm": str(tmp_path / "base"), **PLAIN}),
+            (tmp_path / "first", {"lora_scale": 0.0}),
+        ]
+    )
+    assert scaled_away == pytest.approx(untuned, rel=1e-4)
     same = train(
         *LM,
         *second,
