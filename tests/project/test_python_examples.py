@@ -14,6 +14,15 @@ def test_the_python_examples_run(page, capsys):
     assert "'music'" in capsys.readouterr().out.splitlines()[-1]
 
 
+@pytest.mark.slow
+def test_the_language_models_example_says_what_the_page_shows(hub, capsys):
+    page = (ROOT / "docs/concept-lm.md").read_text()
+    code, shown = re.findall(r"```(?:python|text)\n(.*?)```", page, re.DOTALL)[:2]
+    exec(code, {})
+    printed = capsys.readouterr().out
+    assert re.sub(r"[\d.]+ times", "", printed) == re.sub(r"[\d.]+ times", "", shown)
+
+
 def test_the_docs_python_example_runs(capsys):
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/graphs.md").read_text(), re.DOTALL)
     exec(code, {})
