@@ -157,6 +157,8 @@ class ConceptLmConfig(RetrievalConfig, SpeedConfig, WordsConfig):
                 raise InputError(f"concept_lm needs {name}: pip install 'parlai-concepts[lm]'")
         if self.int8_output or self.embedding_file or self.embedding_type != "random":
             raise InputError("concept_lm uses its base's own word vectors and output layer")
+        if self.lm_graph == "read" and self.num_workers and self.device.type == "cuda":
+            raise InputError("a worker cannot run the walk on a GPU; leave out --num-workers")
         if self.lm_precision == "bf16" and self.lm_tuning == "full":
             raise InputError("--lm-tuning full needs --lm-precision fp32")
         Steering.of(vars(self), "--{}")

@@ -14,7 +14,7 @@ from kg import Limits, Retriever, open_graph
 from parlai_concepts import Chatbot
 from parlai_concepts.explanations import causes, describe
 from parlai_concepts.pipelines.causes import weighed
-from parlai_concepts.pipelines.paths import _Mention, _without
+from parlai_concepts.pipelines.paths import without_path
 from parlai_concepts.vocabulary import START, UNKNOWN
 
 FLOW, FOCUS = STORED["conceptflow"][0], STORED["mask_focus"][0]
@@ -122,7 +122,7 @@ def test_taking_a_path_out_of_a_subgraph_equals_retrieving_without_it(hops, tmp_
         path, name = whole.path(place), graph.concepts[concept]
         gone = set(map(graph.triple, path)) or {triple for triple in triples if name in triple}
         lacking = written(tmp_path, [triple for triple in triples if triple not in gone])
-        found = _without(whole, _Mention(0, concept, path), hops)
+        found = without_path(whole, concept, path, hops)
         assert named(graph, found) == named(lacking, retrieved(lacking, post))
 
 

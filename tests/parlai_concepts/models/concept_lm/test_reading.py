@@ -197,6 +197,12 @@ def test_a_lift_is_what_deleting_the_fact_costs(lm_model, tmp_path):
     assert unmeasured.text == reply.text and not any(c["cause"] for c in unmeasured.concepts)
 
 
+def test_a_reranked_reply_is_explained_too(lm_model):
+    chatbot = Chatbot.load(lm_model, inference="rerank", rerank_samples=3, rerank_floor=0.9)
+    reply = chatbot.reply(f"what colour is {THINGS[-2]} ?")
+    assert [c["concept"] for c in reply.concepts if c["cause"]] == [COLOURS[-2]]
+
+
 def test_a_base_in_bfloat16_scores_nearly_alike(base):
     def loss(precision):
         pipeline = untrained(base, lm_precision=precision)
