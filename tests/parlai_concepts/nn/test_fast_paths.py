@@ -124,7 +124,10 @@ def test_the_int8_flag(toy_model, monkeypatch):
 def test_every_agent_takes_the_same_step_in_bfloat16(name, toy, small_lists, tmp_path):
     graph = ("--kg", toy.kg) * name.endswith(("memnet", "copynet", "ccm", "concept_lm"))
     if name == "concept_lm":
-        graph += ("--lm", STORED[name][1]["lm"])
+        from language_models import make_base
+
+        make_base(tmp_path / "base")  # the stored one has no room for a fact
+        graph += ("--lm", tmp_path / "base")
     bank = ("--score", "lift", "--hred-model", tmp_path / "hred") * (name == "mask_focus")
     flags = ("--preset", "tiny", *toy.task, "-tstep", 2, *BRIEF, "-opt", "sgd")
     if bank:
