@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from concept_io import StrPath, read_json, read_records, split_named_by
+from concept_io import StrPath, read_json, read_records
 from kg import Triple
 
-from ._published import files_in, shaped, stem
+from ._published import by_split, files_in, shaped, stem
 from ._walks import DataSet, Said, Walk, triple_of
 
 
@@ -16,10 +16,7 @@ class KdConv(DataSet):
 
     def __init__(self, source: StrPath) -> None:
         files = files_in(source, ".json")
-        dialogues: dict[str, list[Path]] = {}
-        for path in files:
-            if split := split_named_by(stem(path)):
-                dialogues.setdefault(split, []).append(path)
+        dialogues = by_split(files)
         super().__init__(source, dialogues, [p for p in files if stem(p).startswith("kb_")])
 
     def conversations(self, path: Path) -> Iterator[list[Said]]:

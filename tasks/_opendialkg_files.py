@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from concept_io import StrPath, data_suffix, read_lines, read_list, read_table, split_named_by
+from concept_io import StrPath, data_suffix, read_lines, read_list, read_table
 from kg import Triple
 
-from ._published import files_in, shaped, stem
+from ._published import by_split, files_in, shaped, stem
 from ._walks import DataSet, Said, Walk, triple_of
 
 _Row = TypeVar("_Row")
@@ -26,10 +26,7 @@ class OpenDialKG(DataSet):
     def __init__(self, source: StrPath) -> None:
         files = files_in(source, ".csv", ".txt")
         tables = [path for path in files if data_suffix(path) == ".csv"]
-        dialogues: dict[str, list[Path]] = {}
-        for path in tables:
-            if split := split_named_by(stem(path)):
-                dialogues.setdefault(split, []).append(path)
+        dialogues = by_split(tables)
         self._named = {stem(p).removeprefix("rho_"): p for p in files if p not in tables}
         self._numbered = [
             p for name, p in self._named.items() if re.fullmatch("(train|valid|test)2id", name)

@@ -1,10 +1,10 @@
 """What the readers of published data sets share: finding their files, and naming a bad record."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from concept_io import InputError, StrPath, data_files
+from concept_io import InputError, StrPath, data_files, split_named_by
 
 
 def files_in(source: StrPath, *suffixes: str) -> list[Path]:
@@ -17,6 +17,15 @@ def files_in(source: StrPath, *suffixes: str) -> list[Path]:
 
 def stem(path: Path) -> str:
     return path.name.lower().partition(".")[0]
+
+
+def by_split(paths: Iterable[Path]) -> dict[str, list[Path]]:
+    """Those whose own names tell a split."""
+    found: dict[str, list[Path]] = {}
+    for path in paths:
+        if split := split_named_by(stem(path)):
+            found.setdefault(split, []).append(path)
+    return found
 
 
 @contextmanager

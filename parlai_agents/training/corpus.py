@@ -97,7 +97,7 @@ def _labels(message: Any) -> Any:
     return message.get("labels") or message.get("eval_labels") or ()
 
 
-def _facts(episode: list[Any]) -> Facts:
+def facts_in(episode: list[Any]) -> Facts:
     return merged(*(facts_of(message.get("facts")) for message in episode))
 
 
@@ -142,7 +142,7 @@ def conversations(opt: Any, fold: str = "train") -> Iterator[Conversation]:
         for episode in episodes(teacher):
             turns: list[str] = []
             paths: dict[int, Sequence[Facts]] = {}
-            responses, facts = [], _facts(episode)
+            responses, facts = [], facts_in(episode)
             for message in episode:
                 turns += [turn or "" for turn in turns_of(message)]
                 if labels := _labels(message):

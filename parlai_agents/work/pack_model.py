@@ -15,10 +15,9 @@ from parlai.scripts.train_model import setup_args
 import zoo
 from concept_io import InputError
 from parlai_concepts.packing import Packing, Script, pack
-from parlai_concepts.replies import facts_of
 
 from ..text import turns_of
-from ..training.corpus import episodes, ordered_teachers
+from ..training.corpus import episodes, facts_in, ordered_teachers
 
 _NOT_FLAGS = ("model", "preset", "model_file", "load_from_checkpoint", "dict_class")
 
@@ -44,10 +43,9 @@ def _scripts(opt: Any) -> Iterator[Script]:
     for teacher in ordered_teachers(opt, opt["datatype"].partition(":")[0]):
         again = False
         for episode in episodes(teacher):
-            facts = (fact for message in episode for fact in facts_of(message.get("facts")))
             if not again:
                 turns = [turns_of(message)[-1] or "" for message in episode]
-                yield Script(turns, tuple(dict.fromkeys(facts)))
+                yield Script(turns, facts_in(episode))
             again = bool(episode[-1].get("other_side_follows"))
 
 

@@ -17,6 +17,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from concept_io import InputError
+
+from ..checkpoint import Checkpoint
 from ..nn.encoder import Encoder
 from .scoring import FILLERS, OTHER, SUBJECT, Hop, Judge, Path, Scores, calibrated, words_of
 
@@ -229,6 +232,16 @@ class PathModel(nn.Module):
 
     def confidence(self, share: float) -> float:
         return calibrated(share, *self.calibration.tolist())
+
+
+def scorer_for(checkpoint: Checkpoint, encoder: str) -> PathModel:
+    """Without its weights, on the encoder that the checkpoint was tuned with."""
+    scorer = PathModel(encoder)
+    with checkpoint.damage_reported():
+        if scorer.encoder.fingerprint != checkpoint["encoder"]:
+            cause = f"was tuned with another encoder than {encoder}; see --encoder"
+            raise InputError(cause, checkpoint.path)
+    return scorer
 
 
 _NO_HOP = Hop("none", False, ("none",), ("none",))

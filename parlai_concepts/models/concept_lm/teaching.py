@@ -10,7 +10,7 @@ from concept_io import InputError, Unavailable, progress
 
 from ...checkpoint import Checkpoint, read_checkpoint
 from ...training import Conversation, Run
-from ...walking.model import PathModel
+from ...walking.model import scorer_for
 from .chooser import Chooser, Lesson, taken_by
 from .config import ConceptLmConfig
 from .reading import Walks
@@ -25,26 +25,17 @@ def _part(weights: Mapping[str, Any], prefix: str) -> dict[str, Any]:
     return {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
 
 
-def _scorer(encoder: str, checkpoint: Checkpoint) -> PathModel:
-    scorer = PathModel(encoder)
-    with checkpoint.damage_reported():
-        if scorer.encoder.fingerprint != checkpoint["encoder"]:
-            cause = f"was tuned with another encoder than {encoder}; see --encoder"
-            raise InputError(cause, checkpoint.path)
-    return scorer
-
-
 def saved_chooser(config: ConceptLmConfig, checkpoint: Checkpoint) -> Chooser:
     """Of the checkpoint's shape, without its weights. One that was never trained can do without."""
     if not checkpoint.get("encoder") or (config.encoder == "none" and not checkpoint["base"]):
         return Chooser(None)
     if config.encoder == "none":
         raise InputError("was trained with an encoder; leave out --encoder none", checkpoint.path)
-    return Chooser(_scorer(config.encoder, checkpoint))
+    return Chooser(scorer_for(checkpoint, config.encoder))
 
 
 def fresh_chooser(encoder: str, scorer_file: str) -> Chooser:
-    scorer = _scorer(encoder, checkpoint := read_checkpoint(scorer_file, "graph_chat"))
+    scorer = scorer_for(checkpoint := read_checkpoint(scorer_file, "graph_chat"), encoder)
     scorer.load_state_dict(checkpoint["model"])
     return Chooser(scorer)
 

@@ -21,7 +21,7 @@ from ...pipelines import Batch, Example, Figure, Generated, Loss, Pipeline, Unwa
 from ...replies import Facts, Reading, Reply, Span
 from ...training import Run
 from ...vocabulary import SPECIAL_WORDS
-from ...walking.model import PathModel
+from ...walking.model import PathModel, scorer_for
 from ...walking.pausing import watched_by
 from ...walking.scoring import WordScorer, plain_words
 from .config import GraphChatConfig
@@ -119,7 +119,7 @@ class GraphChatPipeline(Pipeline[GraphChatConfig]):
         if (name := self.config.encoder) == "none":
             return None
         try:
-            scorer = PathModel(name or DEFAULT_ENCODER)
+            return scorer_for(self.checkpoint, name or DEFAULT_ENCODER)
         except Unavailable as error:
             warnings.warn(
                 f"{error.cause}, so questions are matched to relations by their words alone, "
@@ -127,13 +127,6 @@ class GraphChatPipeline(Pipeline[GraphChatConfig]):
                 stacklevel=1,
             )
             return None
-        with self.checkpoint.damage_reported():
-            if scorer.encoder.fingerprint != self.checkpoint["encoder"]:
-                cause = (
-                    f"was tuned with another encoder than {name or DEFAULT_ENCODER}; see --encoder"
-                )
-                raise InputError(cause, self.checkpoint.path)
-        return scorer
 
     def collate(self, examples: Sequence[Example], training: bool = False) -> Batch:
         if not training:
