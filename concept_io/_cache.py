@@ -24,6 +24,8 @@ CACHE_KINDS = {
     "reddit": "the unpacked Reddit corpus",
     "ubuntu": "the unpacked Ubuntu corpus",
     "zoo": "downloaded models",
+    "engines": "models converted to int8",
+    "kernels": "CUDA kernels compiled for a GPU",
 }
 TEXT_KINDS = ("corpora", "surveys")  # they hold what users' conversations say
 

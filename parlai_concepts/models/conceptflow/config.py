@@ -71,7 +71,9 @@ class ConceptFlowConfig(PostConfig):
         type=at_least(1),
     )
     cuda_graphs: bool = setting(
-        True, "On a GPU, run the decoder's training loop as CUDA graphs.", scope=Scope.COMMAND
+        False,
+        "On a GPU, run the decoder's training loop as CUDA graphs. This has never run on one.",
+        scope=Scope.COMMAND,
     )
 
     selector_data: float = setting(
