@@ -1,0 +1,87 @@
+"""Whether a network runs in int8, and its one conversion into the cache."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal, TypeVar, get_args
+
+import torch
+from torch import nn
+
+from concept_io import InputError, cached_folder
+
+from ..config import Config, Scope, setting
+
+log = logging.getLogger(__name__)
+
+Engine = Literal["auto", "int8", "plain"]
+T = TypeVar("T")
+
+VARIABLE = "PARLAI_CONCEPTS_ENGINE"
+_VERSION = 1  # of the converted files
+_FEWEST = 2_000_000  # weights. Below that, `auto` has too little to gain.
+_warn = cache(log.warning)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineConfig(Config):
+    engine: Engine = setting(
+        "auto",
+        "What runs pretrained models outside training: ONNX Runtime in int8, or plain PyTorch. "
+        f"auto does as {VARIABLE} says, and otherwise takes int8 on a CPU.",
+        scope=Scope.COMMAND,
+    )
+
+
+def converted(
+    name: str,
+    network: nn.Module,
+    engine: Engine,
+    write: Callable[[Path], object],
+    read: Callable[[Path], T],
+    settings: object = "",
+) -> T | None:
+    """What `read` makes of the cached conversion, or None if the plain path is to run.
+
+    :param name: of the model, for messages.
+    :param write: fills a folder with the conversion, and raises if it is wrong or impossible.
+    :param settings: as text, all that the conversion depends on besides the network's weights.
+    """
+    asked = (os.environ.get(VARIABLE) or engine).lower() if engine == "auto" else engine
+    if asked not in get_args(Engine):
+        raise InputError(f"{VARIABLE} must be auto, int8 or plain, not {asked}")
+    tensors = [*network.parameters(), *network.buffers()]
+    small = asked == "auto" and sum(map(torch.numel, tensors)) < _FEWEST
+    if asked == "plain" or small or not all(tensor.is_cpu for tensor in tensors):
+        return None
+    silence = f"{VARIABLE}=plain silences this"
+    if not (find_spec("onnxruntime") and find_spec("onnx")):
+        advice = "for the int8 engine: pip install 'parlai-concepts[fast]'"
+        _warn(f"Pretrained models run in plain PyTorch, which is slower; {advice} ({silence})")
+        return None
+
+    def build(folder: Path) -> None:
+        log.info(f"Converting {name} to int8. The cache keeps the result.")
+        with torch.no_grad():
+            write(folder)
+
+    try:
+        return read(cached_folder(f"engines/{_digest(tensors, settings)}-v{_VERSION}", build))
+    except Exception as error:  # the runtime, the disk and each architecture fail in their own ways
+        cause = str(error).strip().partition("\n")[0][:300]
+        _warn(f"{name} cannot run in int8, so it runs in plain PyTorch: {cause} ({silence})")
+        return None
+
+
+def _digest(tensors: list[torch.Tensor], settings: object) -> str:
+    """Of the sum of each row's bits, which every weight changes and which is quick to find."""
+    digest = hashlib.sha256(str(settings).encode())
+    for tensor in tensors:
+        bits = torch.atleast_2d(tensor.detach().float()).contiguous().view(torch.int32)
+        digest.update(bits.sum(-1, dtype=torch.int32).numpy().tobytes())
+    return digest.hexdigest()[:16]
