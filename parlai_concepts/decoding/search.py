@@ -6,22 +6,24 @@ Unlike ParlAI's, they drop finished examples from the batch, and break ties by t
 import math
 import random
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
-from itertools import accumulate, takewhile
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import accumulate, pairwise, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch.nn import functional as F
 
-from ..ops import MASKED
 from ..vocabulary import END, START
 from .blocking import Blocks
+from .leaders import GROWTH, Leaders
 from .penalties import Penalties
 from .protocol import Network
 from .settings import Decoding
 
 _BARRED = -1e20
+# How many tokens of a row are fetched at first, where the number that is needed varies.
+_USUAL_NUCLEUS, _USUAL_OFFER = 512, 32
 
 
 class Hypothesis(NamedTuple):
@@ -81,13 +83,15 @@ def search(
     live, words, state = searches, [START] * len(searches), None
     for _ in range(longest):
         step = network.step(torch.tensor(words, device=device), encoded, state)
-        log_probs = step.probs.log_().clamp_min_(MASKED)
-        if settings.temperature != 1:
-            log_probs = (log_probs / settings.temperature).log_softmax(1)
+        leaders = Leaders(step.probs, settings.temperature, live[0].usual_count)
         going, rows, widths = [], [], [len(one.open) for one in live]
-        starts = accumulate(widths, initial=0)
-        for one, own, start in zip(live, log_probs.cpu().split(widths), starts, strict=False):
-            parents = one.advance(own, step.notes, start)
+        spans = [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+        leaders.bar([tokens for one in live for tokens in one.barred()])
+        for one, span in zip(live, spans, strict=True):
+            if (token := one.dictated) is not None:
+                leaders.allow_only(span, token)
+        for one, span in zip(live, spans, strict=True):
+            parents = one.advance(leaders, span, step.notes)
             if not one.done and (not watch or watch(one.example, one.settled)):
                 going.append(one)
                 rows += parents
@@ -131,49 +135,87 @@ class _Search:
         steps = zip(*(h.ids[:-1] for h in (*self.open, *self._finished)), strict=False)
         return [ids[0] for ids in takewhile(lambda ids: len(set(ids)) == 1, steps)]
 
-    def advance(self, log_probs: Tensor, notes: Any, first_row: int) -> list[int]:
+    @property
+    def _time(self) -> int:
+        return len(self.open[0].ids)
+
+    @property
+    def _how(self) -> str:
+        """The way to choose the next tokens."""
+        if (how := self._settings.inference) == "delayedbeam":
+            return "beam" if self._time >= self._settings.beam_delay else "topk"
+        return how
+
+    @property
+    def usual_count(self) -> int:
+        """How many of each row's likeliest tokens the next choice will look at."""
+        counts = {"topk": self._settings.topk, "rerank": _USUAL_OFFER}
+        counts |= dict.fromkeys(("greedy", "beam"), self._settings.beam_size)
+        return counts.get(self._how, _USUAL_NUCLEUS)
+
+    @property
+    def dictated(self) -> int | None:
+        """The next token, while the opening lasts."""
+        return self._opening[self._time] if self._time < len(self._opening) else None
+
+    def barred(self) -> list[list[int]]:
+        """What may not follow each hypothesis."""
+        too_soon = [END] * (self._time < self._shortest)
+        return [self._blocks.after(hypothesis.ids) + too_soon for hypothesis in self.open]
+
+    def advance(self, leaders: Leaders, span: slice, notes: Any) -> list[int]:
         """Add a token to each hypothesis, and return the rows that they go on from.
 
-        :param log_probs: [hypotheses, width]. What is blocked is overwritten.
+        :param span: the rows of the hypotheses.
         """
-        time = len(self.open[0].ids)
-        for row, hypothesis in zip(log_probs.numpy(), self.open, strict=True):
-            if time < len(self._opening):
-                row[: self._opening[time]] = row[self._opening[time] + 1 :] = MASKED
-            row[self._blocks.after(hypothesis.ids) + [END] * (time < self._shortest)] = _BARRED
         so_far = [_BARRED if h.ids[-1:] == (END,) else h.score for h in self.open]
-        choice, grown = self._choose(log_probs, so_far, time), []
-        for parent, token, score in zip(*choice, strict=True):
+        choice, grown = self._choose(leaders, span, so_far), []
+        rows = [span.start + parent for parent in choice.parents]
+        told = leaders.details(rows, choice.tokens) if self._settings.token_details else []
+        for number, (parent, token, score) in enumerate(zip(*choice, strict=True)):
             ids, _, trail, details = self.open[parent]
-            if self._settings.token_details:
-                details = (*details, _details(log_probs[parent], token))
-            trail = (*trail, (notes, first_row + parent))
-            grown.append(Hypothesis((*ids, token), score, trail, details))
+            details = (*details, told[number]) if told else details
+            grown.append(Hypothesis((*ids, token), score, (*trail, (notes, rows[number])), details))
         self.open = grown
         self._finished += (h for h in grown if h.ids[-1] == END and h.score > _BARRED)
         self._best_has_ended |= grown[0].ids[-1] == END
-        return [first_row + parent for parent in choice.parents]
+        return rows
 
-    def _choose(self, log_probs: Tensor, so_far: list[float], time: int) -> _Choice:
-        settings, how = self._settings, self._settings.inference
+    def _choose(self, leaders: Leaders, span: slice, so_far: list[float]) -> _Choice:
+        how, beams = self._how, self._settings.beam_size
+        log_probs, ids = leaders.top(span, leaders.count)
         if how == "greedy":
-            token = int((row := log_probs.numpy()[0]).argmax())  # NumPy's is vectorised
-            return _Choice([0], [token], [so_far[0] + float(row[token])])
-        if how == "beam" or (how == "delayedbeam" and time >= settings.beam_delay):
-            return _best(log_probs + torch.tensor(so_far)[:, None], settings.beam_size)
-        parents = [beam % len(so_far) for beam in range(settings.beam_size)]
-        if how in ("topk", "delayedbeam"):
-            scores, ids = log_probs[parents].topk(min(settings.topk, log_probs.shape[1]))
+            return _Choice([0], [ids.item()], [so_far[0] + log_probs.item()])
+        before = np.array(so_far, np.float32)
+        if how == "beam":
+            totals = (log_probs + before[:, None]).ravel()
+            owners = np.arange(len(ids)).repeat(ids.shape[1])
+            best = np.lexsort((ids.ravel(), owners, -totals))[:beams]
+            return _Choice(owners[best].tolist(), ids.ravel()[best].tolist(), totals[best].tolist())
+        parents = [beam % len(so_far) for beam in range(beams)]
+        if how == "topk":
+            scores = torch.from_numpy(log_probs[parents])
             probs = scores.softmax(1)
         else:
-            probs, ids = log_probs[parents].softmax(1).sort(descending=True)
-            shares = torch.tensor([[self._nucleus(self.open[parent].ids)] for parent in parents])
-            probs[:, 1:] *= (probs.cumsum(1) - probs < shares)[:, 1:]
-            probs /= probs.sum(1, keepdim=True)
-            scores = probs.log()
-        drawn = torch.multinomial(probs, 1, generator=self._random)
-        totals = torch.tensor(so_far)[parents] + scores.gather(1, drawn)[:, 0]
-        return _Choice(parents, ids.gather(1, drawn)[:, 0].tolist(), totals.tolist())
+            probs, ids = self._nuclei(leaders, span)
+            scores = (probs := probs[parents]).log()
+            # A draw uses up a random number for each column, as it does in ParlAI.
+            probs = F.pad(probs, (0, leaders.width - probs.shape[1]))
+        drawn = torch.multinomial(probs, 1, generator=self._random).numpy()[:, 0]
+        totals = before[parents] + scores.numpy()[range(beams), drawn]
+        return _Choice(parents, ids[parents, drawn].tolist(), totals.tolist())
+
+    def _nuclei(self, leaders: Leaders, span: slice) -> tuple[Any, Any]:
+        """For each hypothesis, the probabilities within its nucleus, and their tokens."""
+        shares, count = torch.tensor([[self._nucleus(h.ids)] for h in self.open]), leaders.count
+        while True:
+            log_probs, ids = leaders.top(span, count)
+            probs = torch.from_numpy(np.exp(log_probs - leaders.log_totals[span, None]))
+            inside = probs.cumsum(1) - probs < shares
+            if count >= leaders.width or not inside[:, -1].any():
+                probs[:, 1:] *= inside[:, 1:]
+                return probs / probs.sum(1, keepdim=True), ids
+            count *= GROWTH
 
     def _nucleus(self, ids: tuple[int, ...]) -> float:
         """The share of the probability to sample from (Lee et al. 2022 for the factual kind)."""
@@ -210,18 +252,18 @@ class _Draws(_Search):
     def done(self) -> bool:
         return not self.open
 
-    def advance(self, log_probs: Tensor, notes: Any, first_row: int) -> list[int]:
-        rows = super().advance(log_probs, notes, first_row)
+    def advance(self, leaders: Leaders, span: slice, notes: Any) -> list[int]:
+        rows = super().advance(leaders, span, notes)
         kept = [number for number, h in enumerate(self.open) if h.ids[-1] != END]
         if not kept and not self._finished:  # every token was blocked
             self._finished = self.open
         self.open, self._counts = [self.open[n] for n in kept], [self._counts[n] for n in kept]
         return [rows[n] for n in kept]
 
-    def _choose(self, log_probs: Tensor, so_far: list[float], time: int) -> _Choice:
+    def _choose(self, leaders: Leaders, span: slice, so_far: list[float]) -> _Choice:
         choice, counts = _Choice([], [], []), []
-        for parent, (row, count) in enumerate(zip(log_probs.numpy(), self._counts, strict=True)):
-            scores = self._offered(row, self.open[parent].ids)
+        for parent, count in enumerate(self._counts):
+            scores = self._offered(leaders.each(span.start + parent), self.open[parent].ids)
             weights = np.exp(np.array([*scores.values()]) - max(scores.values())).tolist()
             for token, n in Counter(self._draws.choices([*scores], weights, k=count)).items():
                 choice.parents.append(parent)
@@ -231,16 +273,14 @@ class _Draws(_Search):
         self._counts = counts
         return choice
 
-    def _offered(self, row: Any, ids: tuple[int, ...]) -> dict[int, float]:
+    def _offered(self, row: Iterable[tuple[float, int]], ids: tuple[int, ...]) -> dict[int, float]:
         """The tokens within the floor of the best, after their penalties."""
-        reach = math.log(self._settings.rerank_floor)
-        cost, likeliest = self._drawing.penalties.after(ids), int(row.argmax())
-        least, scores = float(row[likeliest]) - cost(likeliest) + reach, {}
-        near = np.flatnonzero(row >= np.float32(least))
-        for token in near[np.argsort(-row[near])].tolist():
-            if float(row[token]) < least:  # a penalty could only lower it
+        reach, cost = math.log(self._settings.rerank_floor), self._drawing.penalties.after(ids)
+        least, scores = -math.inf, {}
+        for log_prob, token in row:
+            if log_prob < least:  # a penalty could only lower it
                 break
-            scores[token] = float(row[token]) - cost(token)
+            scores[token] = log_prob - cost(token)
             least = max(least, scores[token] + reach)
         return {token: score for token, score in sorted(scores.items()) if score >= least}
 
@@ -250,23 +290,3 @@ class _Draws(_Search):
             return super()._scores(finished)
         priors = self._drawing.unprompted([h.ids for h in finished])
         return [h.score - weight * prior for h, prior in zip(finished, priors, strict=True)]
-
-
-def _best(scores: Tensor, count: int) -> _Choice:
-    """A step of beam search.
-
-    Concepts without a vector of their own can tie exactly. `topk` orders ties by the width of the
-    scores, which depends on the other examples of the batch, so they are ordered again here.
-    """
-    flat, width = scores.flatten(), scores.shape[1]
-    leading = (~(flat < flat.topk(count).values[-1])).nonzero()[:, 0]
-    best = leading[flat[leading].argsort(descending=True, stable=True)[:count]]
-    return _Choice((best // width).tolist(), (best % width).tolist(), flat[best].tolist())
-
-
-def _details(log_probs: Tensor, token: int) -> dict[str, float]:
-    normal = log_probs.log_softmax(0)
-    return {
-        "token_logprob": normal[token].item(),
-        "token_rank": int((normal > normal[token]).sum()),
-    }
