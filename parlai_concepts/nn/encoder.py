@@ -2,11 +2,14 @@
 
 It reads the files of any BERT-shaped model itself. Importing `transformers` would take longer
 than loading the model and answering a hundred questions, and this skips padding as well.
+Outside training, the int8 engine runs its layers.
 """
 
 import hashlib
-from collections.abc import Sequence
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +22,20 @@ from torch.nn import functional
 
 from concept_io import InputError, Unavailable, read_json
 
+from ..engine import Engine, Session, beside_engine
+from .int8_encoder import int8_layers
 from .precision import in_few_shapes, lowered
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _FILES = ("config.json", "tokenizer.json", "model.safetensors")
 _MOST_PIECES = 6  # of one word
 _UNTUNED = 2  # the lowest layers have no adapters, which spares a third of the gradients
+_BATCH = 64  # texts in one pass of the plain path
+_INT8_PIECES = 384  # in one pass of the engine, whose states then stay in the processor's cache
+_SAMPLE = (  # what a conversion is checked on
+    "Where is the maker of the red scooter based, and how much does it weigh?",
+    "my wifi drops every hour since the update 22.04, can anyone help",
+)
 _LINEARS = {
     "attend": [f"attention.self.{part}" for part in ("query", "key", "value")],
     "merge": ["attention.output.dense"],
@@ -134,10 +145,13 @@ class Encoder(nn.Module):
 
     :param name: on the hub, or a folder. If the hub is out of reach, this raises `Unavailable`.
     :param rank: of the adapters. 0 gives none.
+    :param engine: it may be changed later. Once the adapters are trained or edited, the plain path
+        runs until a state is loaded or they are `settled`.
     """
 
-    def __init__(self, name: str = DEFAULT_ENCODER, rank: int = 0) -> None:
+    def __init__(self, name: str = DEFAULT_ENCODER, rank: int = 0, engine: Engine = "auto") -> None:
         super().__init__()
+        self.name, self.engine = name, engine
         config_file, tokenizer_file, weights_file = encoder_files(name)
         config = read_json(config_file)
         if not isinstance(config, dict) or config.get("model_type") != "bert":
@@ -164,6 +178,9 @@ class Encoder(nn.Module):
             .tobytes()
         ).hexdigest()
         self._pieces = lru_cache(maxsize=50_000)(self._cut)
+        self._sessions: dict[tuple[bool, Engine], Session | None] = {}
+        self.settled()
+        self.register_load_state_dict_post_hook(Encoder.settled)
 
     def _build(self, weights: dict[str, Tensor], config: dict[str, Any], rank: int) -> None:
         self.dim: int = config["hidden_size"]
@@ -179,36 +196,121 @@ class Encoder(nn.Module):
 
     def narrow_frozen(self) -> None:
         """For training in bfloat16, which would otherwise convert these weights at every step."""
+        self.engine = "plain"
         for name, weights in self.layers.named_buffers():
             if "norm" not in name:
                 weights.data = weights.data.bfloat16()
+
+    def settled(self, *_: object) -> None:
+        """The adapters will stay as they are, so they are worth converting."""
+        self._adapters = list(self.parameters())
+        self._settled_at: list[int] | None = self._edits()
+        self._sessions = {key: one for key, one in self._sessions.items() if not key[0]}
+
+    def _edits(self) -> list[int]:
+        return [weight._version for weight in self._adapters if not weight.is_inference()]
+
+    def _session(self, adapted: bool) -> Session | None:
+        if adapted and torch.is_grad_enabled() and any(w.requires_grad for w in self._adapters):
+            self._settled_at = None  # a fused optimiser's edits are not counted
+        if self._settled_at != self._edits() or not self.table.is_cpu:
+            return None
+        if (key := (adapted, self.engine)) not in self._sessions:
+            merged = adapted and any(weight.any() for weight in self._adapters[1::2])  # each `up`
+            self._sessions[key] = (
+                int8_layers(self.name, self.layers, merged, key[1], partial(self._sample, merged))
+                if merged == adapted
+                else self._session(False)
+            )
+        return self._sessions[key]
+
+    @torch.no_grad()
+    def in_int8(self, adapted: bool) -> bool:
+        """Outside training. The first call opens the conversion, or makes it."""
+        return self._session(adapted) is not None
+
+    def at_work(self, *adapted: bool) -> AbstractContextManager[None]:
+        """For many small steps of torch's, between passes of these kinds."""
+        return beside_engine() if all(map(self.in_int8, adapted)) else nullcontext()
+
+    def _sample(self, adapted: bool) -> tuple[Tensor, Tensor]:
+        ids = [self._ids(text.split()) for text in _SAMPLE]
+        shortest = min(map(len, ids))
+        ids = [[*own[: shortest - 1], self._closing] for own in ids]
+        return self._embedded(ids), self._plain(ids, adapted).view(len(ids), shortest, -1)
 
     def _cut(self, word: str) -> list[int]:
         ids: list[int] = self.tokenizer.encode(word[:60], add_special_tokens=False).ids
         return ids[:_MOST_PIECES]
 
+    def _read(self, words: Sequence[str]) -> Sequence[str]:
+        """Of a model with 512 positions, 85 words are read."""
+        return words[: (len(self.positions) - 2) // _MOST_PIECES]
+
+    def _ids(self, words: Sequence[str]) -> list[int]:
+        pieces = (piece for word in self._read(words) for piece in self._pieces(word))
+        return [self._opening, *pieces, self._closing]
+
+    def _embedded(self, ids: Sequence[list[int]]) -> Tensor:
+        """Of texts of one length. [texts, pieces, dim]"""
+        rows = functional.embedding(torch.tensor(ids), self.table)
+        states: Tensor = self.norm(rows.add_(self.positions[: len(ids[0])]))
+        return states
+
+    def _plain(self, ids: Sequence[list[int]], adapted: bool) -> Tensor:
+        """The last states of all texts, end to end. [pieces, dim]"""
+        lengths, device = torch.tensor(list(map(len, ids))), self.table.device
+        real = torch.arange(int(lengths.max())) < lengths[:, None]
+        pieces = torch.tensor([piece for own in ids for piece in own], device=device)
+        places, real = real.flatten().nonzero()[:, 0].to(device), real.to(device)
+        states: Tensor = self.norm(self.table[pieces] + self.positions[places % real.shape[1]])
+        for layer in self.layers:
+            states = layer(states, places, real, adapted)
+        return states.float()
+
+    def _int8(self, ids: Sequence[list[int]], run: Session) -> Iterator[tuple[list[int], Tensor]]:
+        """The numbers of some texts of one length, and their last states [texts, pieces, dim]."""
+        by_length = defaultdict(list)
+        for row, own in enumerate(ids):
+            by_length[len(own)].append(row)
+        for length, rows in by_length.items():
+            for start in range(0, len(rows), size := -(-_INT8_PIECES // length)):
+                some = rows[start : start + size]
+                yield some, run(states=self._embedded([ids[row] for row in some]))[0]
+
     def forward(self, texts: Sequence[Sequence[str]], *, adapted: bool) -> tuple[Tensor, Tensor]:
         """Each text's words in context [texts, most words, dim], and its mean [texts, dim].
 
-        :param texts: each as its words. Of a model with 512 positions, 85 words are read.
+        :param texts: each as its words.
         """
-        texts = [words[: (len(self.positions) - 2) // _MOST_PIECES] for words in texts]
-        most = max(map(len, texts))
-        ids, owners, lengths = [], [], []
+        texts, ids = list(map(self._read, texts)), list(map(self._ids, texts))
+        most, device, owners = max(map(len, texts)), self.table.device, []
         for row, words in enumerate(texts):
-            cut = [[self._opening], *map(self._pieces, words), [self._closing]]
-            slots = [most, *range(len(words)), most]  # the last slot gathers the two marks
-            ids += [piece for pieces in cut for piece in pieces]
-            owners += [row * (most + 1) + s for s, p in zip(slots, cut, strict=True) for _ in p]
-            lengths.append(sum(map(len, cut)))
-        device = self.table.device
-        pieces, owner, length = (torch.tensor(x, device=device) for x in (ids, owners, lengths))
-        real = torch.arange(max(lengths), device=device) < length[:, None]
-        places = real.flatten().nonzero()[:, 0]
-        states = self.norm(self.table[pieces] + self.positions[places % real.shape[1]])
-        for layer in self.layers:
-            states = layer(states, places, real, adapted)
+            first = row * (most + 1)  # of its slots, of which the last gathers the two marks
+            own = (first + slot for slot, word in enumerate(words) for _ in self._pieces(word))
+            owners += [first + most, *own, first + most]
+        if session := self._session(adapted):
+            found = {r: s for part in self._int8(ids, session) for r, s in zip(*part, strict=True)}
+            each = [found[row] for row in range(len(ids))]
+            states, means = torch.cat(each), torch.stack([one.mean(0) for one in each])
+        else:
+            states = self._plain(ids, adapted)
+        owner = torch.tensor(owners, device=device)
         sums = self.table.new_zeros(len(texts) * (most + 1), self.dim)
-        sums = sums.index_add(0, owner, states.float()).view(len(texts), most + 1, -1)
-        counts = torch.bincount(owner, minlength=len(texts) * (most + 1)).view(len(texts), -1, 1)
-        return (sums / counts.clamp(min=1))[:, :most], sums.sum(1) / length[:, None]
+        sums = sums.index_add(0, owner, states).view(len(texts), most + 1, -1)
+        counts = torch.bincount(torch.tensor(owners), minlength=len(texts) * (most + 1))
+        counts = counts.to(device).view(len(texts), -1, 1)
+        if not session:
+            means = sums.sum(1) / counts.sum(1)
+        return (sums / counts.clamp(min=1))[:, :most], means
+
+    def means(self, texts: Sequence[Sequence[str]], adapted: bool, batch: int = _BATCH) -> Tensor:
+        """As `forward` gives them, for any number of texts. The plain path wants them by length."""
+        means = self.table.new_zeros(len(texts), self.dim)
+        if session := self._session(adapted):
+            with beside_engine():
+                for rows, states in self._int8(list(map(self._ids, texts)), session):
+                    means[rows] = torch.stack([one.mean(0) for one in states])
+            return means
+        parts = (texts[start : start + batch] for start in range(0, len(texts), batch))
+        return torch.cat([self(part, adapted=adapted)[1] for part in parts] or [means])

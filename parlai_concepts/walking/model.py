@@ -20,6 +20,7 @@ from torch.nn.utils.rnn import pad_sequence
 from concept_io import InputError
 
 from ..checkpoint import Checkpoint
+from ..engine import Engine
 from ..nn.encoder import Encoder
 from .scoring import FILLERS, OTHER, SUBJECT, Hop, Judge, Path, Scores, calibrated, words_of
 
@@ -74,6 +75,15 @@ class PathModel(nn.Module):
         self._vectors: dict[str, Tensor] = {}
         self._names: dict[str, Tensor] = {}
         self._ends: dict[tuple[str, ...], Tensor] = {}
+
+    @property
+    def engine(self) -> Engine:
+        return self.encoder.engine
+
+    @engine.setter
+    def engine(self, engine: Engine) -> None:
+        if engine != self.engine:
+            self.encoder.engine, self._vectors, self._names, self._ends = engine, {}, {}, {}
 
     def read_questions(self, questions: Sequence[str]) -> Question:
         texts = [words_of(question) or ["?"] for question in questions]
@@ -193,12 +203,10 @@ class PathModel(nn.Module):
         if len(self._vectors) > _KEPT:
             self._vectors.clear()
         new = sorted({text for text in texts if text not in self._vectors})
-        for start in range(0, len(new), 256):
-            part = new[start : start + 256]
-            with torch.no_grad():
-                words = [_spelt(words_of(text)[:_SAMPLE_WORDS]) for text in part]
-                means = functional.normalize(self.encoder(words, adapted=False)[1], dim=-1)
-            self._vectors.update(zip(part, means, strict=True))
+        if new:
+            words = [_spelt(words_of(text)[:_SAMPLE_WORDS]) for text in new]
+            means = functional.normalize(self.encoder.means(words, adapted=False, batch=256))
+            self._vectors.update(zip(new, means, strict=True))
 
     @torch.no_grad()
     def vectors(self, texts: Sequence[str], kept: bool) -> Tensor:
@@ -212,7 +220,7 @@ class PathModel(nn.Module):
             self._remember(texts)
             return self._stacked(texts)
         words = [words_of(text) for text in texts]
-        return functional.normalize(self.encoder(words, adapted=False)[1], dim=-1)
+        return functional.normalize(self.encoder.means(words, adapted=False))
 
     def _stacked(self, texts: Sequence[str]) -> Tensor:
         return torch.stack([self._vectors[text] for text in texts])
@@ -234,9 +242,10 @@ class PathModel(nn.Module):
         return calibrated(share, *self.calibration.tolist())
 
 
-def scorer_for(checkpoint: Checkpoint, encoder: str) -> PathModel:
+def scorer_for(checkpoint: Checkpoint, encoder: str, engine: Engine = "auto") -> PathModel:
     """Without its weights, on the encoder that the checkpoint was tuned with."""
     scorer = PathModel(encoder)
+    scorer.engine = engine
     with checkpoint.damage_reported():
         if scorer.encoder.fingerprint != checkpoint["encoder"]:
             cause = f"was tuned with another encoder than {encoder}; see --encoder"

@@ -43,6 +43,7 @@ def main() -> None:
     held_out.sort(key=lambda lesson: len(lesson.question))
 
     model = PathModel(DEFAULT_ENCODER)
+    model.engine = "plain"
     adapters = list(model.encoder.parameters())
     head = [weight for name, weight in model.named_parameters() if not name.startswith("encoder")]
     rates = [1e-3, 2e-3]

@@ -106,6 +106,7 @@ def main() -> None:
     babblers = {name: Babbler(e.reply for e in found[:50_000]) for name, found in training.items()}
     torch.manual_seed(options.seed)
     network = JudgeNetwork(DEFAULT_ENCODER)
+    network.encoder.engine = "plain"
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, betas=(0.9, 0.98))
     first = 0
     if options.out.exists():

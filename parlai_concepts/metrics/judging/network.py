@@ -36,11 +36,9 @@ class JudgeNetwork(nn.Module):
     def encode(self, texts: Sequence[Words]) -> Tensor:
         """Vectors of length 1, or 0 for a text without words. [texts, dim]"""
         distinct = sorted({text[:LONGEST] for text in texts} - {()}, key=lambda t: (len(t), t))
-        vectors = [self.encoder.table.new_zeros(1, self.encoder.dim)]
-        for start in range(0, len(distinct), _BATCH):
-            vectors.append(self.encoder(distinct[start : start + _BATCH], adapted=True)[1])
+        vectors = F.pad(self.encoder.means(distinct, adapted=True, batch=_BATCH), (0, 0, 1, 0))
         rows = {text: row for row, text in enumerate([(), *distinct])}
-        return F.normalize(torch.cat(vectors))[[rows[text[:LONGEST]] for text in texts]]
+        return F.normalize(vectors)[[rows[text[:LONGEST]] for text in texts]]
 
     def expected(self, post: Tensor, earlier: Tensor) -> Tensor:
         """Where a good reply's `offered` vector lies. [pairs, dim]"""

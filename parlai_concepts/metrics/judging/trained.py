@@ -20,7 +20,8 @@ _KEPT = 60_000  # vectors, so that systems that answer the same contexts share t
 
 class Trained:
     def __init__(self, network: JudgeNetwork, signature: str) -> None:
-        self.network, self.signature = network.eval(), signature
+        self.network = network.eval()
+        self.signature = signature + ",int8" * network.encoder.in_int8(adapted=True)
         self.vectors: dict[Words, Tensor] = {}
 
     @torch.inference_mode()

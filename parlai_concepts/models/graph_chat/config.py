@@ -8,13 +8,14 @@ from typing import Any, ClassVar
 from concept_io import InputError
 
 from ...config import Options, Scope, setting
+from ...engine import EngineConfig
 from ...nn.encoder import DEFAULT_ENCODER
 from ...pipelines.graphs import GraphConfig
 from .walker import THRESHOLD
 
 
 @dataclass(frozen=True, kw_only=True)
-class GraphChatConfig(GraphConfig):
+class GraphChatConfig(GraphConfig, EngineConfig):
     PRESETS: ClassVar[Mapping[str, Options]] = {
         "small": {"learningrate": 2e-4, "batchsize": 8, "validation_metric": "loss"}
     }

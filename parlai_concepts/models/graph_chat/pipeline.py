@@ -97,7 +97,9 @@ class GraphChatPipeline(Pipeline[GraphChatConfig]):
         config, graph = self.config, _open_graph(self.config)
         self.scorer = self._load_scorer()
         self.use_graph(graph)
-        self.writer = make_writer(config.writer, config.writer_model, config.writer_timeout)
+        self.writer = make_writer(
+            config.writer, config.writer_model, config.writer_timeout, config.engine
+        )
         return self.scorer or _Unused()
 
     def use_graph(self, graph: Graph | None) -> None:
@@ -119,7 +121,7 @@ class GraphChatPipeline(Pipeline[GraphChatConfig]):
         if (name := self.config.encoder) == "none":
             return None
         try:
-            return scorer_for(self.checkpoint, name or DEFAULT_ENCODER)
+            return scorer_for(self.checkpoint, name or DEFAULT_ENCODER, self.config.engine)
         except Unavailable as error:
             warnings.warn(
                 f"{error.cause}, so questions are matched to relations by their words alone, "
@@ -151,6 +153,8 @@ class GraphChatPipeline(Pipeline[GraphChatConfig]):
         training = self.network.training
         if training and not self.scorer:
             raise InputError("training graph_chat needs its encoder; name a copy with --encoder")
+        if training and self.scorer:
+            self.scorer.engine = "plain"
         self.leave_training()
         labels = [example.labels or [example.response or ""] for example in batch.examples]
         own, questions = [], []

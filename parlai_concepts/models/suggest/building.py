@@ -12,6 +12,7 @@ from concept_io import InputError, listed, redact_conversation
 
 from ...checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from ...config import Options
+from ...engine import Engine
 from ...support.cleaning import clean_log
 from ...training import Conversation
 from ...training.stamps import exclusive
@@ -27,10 +28,10 @@ NAME = "suggest"
 Named = tuple[str, Conversation]
 
 
-def reader_of(checkpoint: Checkpoint, encoder: str) -> Reader:
+def reader_of(checkpoint: Checkpoint, encoder: str, engine: Engine = "auto") -> Reader:
     """With fresh adapters, for the checkpoint's to be loaded into."""
     with checkpoint.damage_reported():
-        reader = Reader(encoder, checkpoint["tuned"])
+        reader = Reader(encoder, checkpoint["tuned"], engine)
         if reader.encoder.fingerprint != checkpoint["encoder"]:
             cause = "was built with another encoder; name that one with --encoder"
             raise InputError(cause, checkpoint.path)

@@ -7,11 +7,12 @@ from typing import Any, ClassVar
 
 from concept_io import at_least, share
 
-from ...config import Config, Options, Scope, setting
+from ...config import Options, Scope, setting
+from ...engine import EngineConfig
 
 
 @dataclass(frozen=True, kw_only=True)
-class SuggestConfig(Config):
+class SuggestConfig(EngineConfig):
     PRESETS: ClassVar[Mapping[str, Options]] = {
         "small": {"learningrate": 2e-3, "validation_max_exs": 100, "short_final_eval": True}
     }

@@ -49,9 +49,10 @@ class SuggestPipeline(Pipeline[SuggestConfig]):
     def prepare(cls, config: SuggestConfig, run: Run, parent: Checkpoint | None) -> dict[str, Any]:
         """From a `parent` it takes the tuned encoder, and none of the conversations."""
         if parent:
-            (reader := building.reader_of(parent, config.encoder)).load_state_dict(parent["model"])
+            reader = building.reader_of(parent, config.encoder, config.engine)
+            reader.load_state_dict(parent["model"])
         else:
-            reader = Reader(config.encoder, tuned=False)
+            reader = Reader(config.encoder, tuned=False, engine=config.engine)
         named = list(building.with_ids(run.corpus.conversations(), run.given))
         source = run.given.get("dialog_source") or run.corpus.source
         content = building.build(reader.to(config.device), named, config, source)
@@ -64,7 +65,7 @@ class SuggestPipeline(Pipeline[SuggestConfig]):
         raise InputError(f"is already built; {advice}", checkpoint.path)
 
     def build(self) -> Reader:
-        self.reader = building.reader_of(self.checkpoint, self.config.encoder)
+        self.reader = building.reader_of(self.checkpoint, self.config.encoder, self.config.engine)
         self.suggester = Suggester.from_checkpoint(self.checkpoint)
         self._candidate_vector = lru_cache(maxsize=50_000)(self._read_one)
         return self.reader

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from concept_io import Unavailable, space_out
 
+from ...engine import Engine
 from ...nn.encoder import DEFAULT_ENCODER, Encoder
 from ...nn.sentences import embed
 
@@ -39,10 +40,10 @@ def unit(vectors: Tensor) -> Tensor:
 class Reader(nn.Module):
     """Its state is that of the encoder's adapters, which count only if it is `tuned`."""
 
-    def __init__(self, name: str, tuned: bool) -> None:
+    def __init__(self, name: str, tuned: bool, engine: Engine = "auto") -> None:
         super().__init__()
         try:
-            self.encoder = Encoder(name or DEFAULT_ENCODER, RANK)
+            self.encoder = Encoder(name or DEFAULT_ENCODER, RANK, engine)
         except Unavailable as error:
             advice = "connect once, or name a folder with a copy of it as --encoder"
             raise Unavailable(f"{error.cause}; {advice}") from None

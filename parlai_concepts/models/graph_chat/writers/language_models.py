@@ -5,6 +5,7 @@ import threading
 from typing import Any
 from urllib.parse import urlsplit
 
+from ....engine import Engine
 from ....instructed import InstructedModel
 from .checked import MOST_TOKENS, Messages
 
@@ -14,8 +15,9 @@ KEY = "PARLAI_CONCEPTS_WRITER_KEY"  # in the environment, where `ps` does not sh
 class LocalModel:
     """An instruct model of transformers, by its hub name or its folder."""
 
-    def __init__(self, name: str, timeout: float) -> None:
-        self._model, self._timeout, self._busy = InstructedModel(name), timeout, threading.Lock()
+    def __init__(self, name: str, timeout: float, engine: Engine = "auto") -> None:
+        self._model = InstructedModel(name, engine)
+        self._timeout, self._busy = timeout, threading.Lock()
 
     def __call__(self, messages: Messages) -> str:
         with self._busy:
