@@ -39,7 +39,7 @@ def choose(backend: str, device: torch.device, dtype: torch.dtype) -> Choice:
             raise ValueError(f"there are no native kernels for {dtype} on {device}")
         return twins
     vectors = dtype if dtype in runtime.VECTOR_TYPES else wide
-    if (problem := _problem(runtime, device, vectors)) is None:
+    if (problem := _problem(runtime, device, vectors, backend == "auto")) is None:
         return Choice(_native, vectors, wide)
     message = f"The native graph kernels are unavailable on {device} ({problem})"
     if backend == "native":
@@ -53,14 +53,15 @@ def choose(backend: str, device: torch.device, dtype: torch.dtype) -> Choice:
 
 
 @cache
-def _problem(runtime: Any, device: torch.device, dtype: torch.dtype) -> str | None:
-    from ._trials import check_kernels
+def _problem(runtime: Any, device: torch.device, dtype: torch.dtype, survive: bool) -> str | None:
+    """:param survive: whether this process must be able to go on after a kernel's fault."""
+    from ._trials import check_kernels, check_kernels_apart
 
     try:
         if runtime is _cpu:
             _cpu.library()
         else:
-            check_kernels(device, dtype)
+            (check_kernels_apart if survive else check_kernels)(device, dtype)
     except Exception as error:  # a driver or a compiler can fail in any way
         return " ".join(str(error).split())[:300]
     return None

@@ -1,18 +1,32 @@
 """Each operator on random input. A GPU's kernels pass these before they are trusted."""
 
+import os
+import subprocess
+import sys
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from . import _native
+from concept_io import InputError, cached_folder
+
+from . import _cuda, _native
 from ._packed import PackedEdges, Segments
 from ._twins import Twins
 
 # Of an element's error, against the largest element of its tensor.
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
+# Nodes, edges and width. Two are wider than a warp's pass over the columns, with rows that are
+# aligned for wide loads and rows that are not. In the last, a segment is longer than a block, and
+# a relation's edges are summed in several parts.
+SIZES = ((2, 40, 133), (2, 40, 132), (1, 900, 5))
+
+_CHILD = [sys.executable, "-P", "-m", __name__]
+_PATIENCE = 300  # seconds
 
 
 class Trial(NamedTuple):
@@ -61,7 +75,9 @@ def trials(
     items = groups(edges, nodes)
     rows = Segments([0, *rng.integers(nodes + 2, size=5), nodes], nodes + 2).to(device)
     graph = PackedEdges(items, groups(edges, nodes + 1), groups(edges, 3))
-    ids = torch.from_numpy(rng.integers(-1, dim + 5, size=(7, 6))).to(device)
+    width = dim + 3 + 3 * min(edges, 900)
+    ids = torch.from_numpy(rng.integers(-1, width + 2, size=(7, 6 + min(edges, 90)))).to(device)
+    ids[:, 1::3] = ids[:, :1]
     memory, sources, targets = [(edges, dim), (7, dim)], (nodes + 2, dim), (nodes + 3, dim)
 
     def loop(ops: Any, values: Tensor, queries: Tensor) -> tuple[Tensor, Tensor]:
@@ -85,7 +101,7 @@ def trials(
             lambda ops, *x: ops.triple_scores(*x, graph), 3, sources, targets, (5, dim)
         ),
         "gather": trial(lambda ops, *x: ops.gather_sum(*x, graph), 1, targets, (edges,)),
-        "copy": trial(lambda ops, *x: ops.scatter_copy(*x, ids, dim + 3), 0, (7, dim), (7, 6)),
+        "copy": trial(lambda ops, *x: ops.scatter_copy(*x, ids, width), 0, (7, dim), ids.shape),
         "gru": trial(lambda ops, *x: ops.gru_gates(*x), 2, (7, 3 * dim), (7, 3 * dim), (7, dim)),
     }
 
@@ -97,6 +113,45 @@ def check_kernels(device: torch.device, dtype: torch.dtype) -> None:
         torch.enable_grad(),
         torch.autocast(device.type, enabled=False),
     ):
-        for name, trial in trials(seed=0, nodes=2, edges=75, dim=37, device=device).items():
-            if not (error := trial.error(_native, dtype)) < TOLERANCES[dtype]:
-                raise RuntimeError(f"{name} differs from its twin by {error:.2g}")
+        for size in SIZES:
+            for name, trial in trials(0, *size, device).items():
+                if not (error := trial.error(_native, dtype)) < TOLERANCES[dtype]:
+                    raise RuntimeError(f"{name} differs from its twin by {error:.2g}")
+
+
+def check_kernels_apart(device: torch.device, dtype: torch.dtype) -> None:
+    """The same in a process of its own, since a kernel's fault ends all use of the GPU in it.
+
+    The cache remembers a success, for this code, GPU and driver.
+    """
+
+    @cache
+    def attempt() -> None:
+        command = [*_CHILD, str(device), str(dtype).removeprefix("torch.")]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        ended = subprocess.run(
+            command, env=environment, capture_output=True, text=True, timeout=_PATIENCE
+        )
+        if ended.returncode:
+            said = ended.stdout.strip()
+            raise RuntimeError(said or f"their trial crashed with status {ended.returncode}")
+
+    code = [Path(str(file)).read_bytes() for file in (__file__, _cuda.__file__, _native.__file__)]
+    name = _cuda.cache_name(code, torch.__version__, _cuda.describe(device), dtype)
+    try:
+        cached_folder(name, lambda _: attempt())
+    except InputError:  # the cache cannot be written
+        attempt()
+    _cuda.load(device, dtype)
+
+
+def main(device: str, dtype: str) -> None:
+    try:
+        check_kernels(torch.device(device), getattr(torch, dtype))
+    except Exception as error:
+        print(error, flush=True)
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -5,27 +5,29 @@
 
 import ctypes
 import sys
-import types
 import warnings
 from pathlib import Path
 
 import torch
 
-from parlai_concepts.ops import GraphOps, Segments, _cuda, _native
+from parlai_concepts.ops import GraphOps, Segments, _backends, _cuda, _native, _trials
 from parlai_concepts.ops._trials import TOLERANCES, trials
 
 STREAM = 0x5EED
-# Nodes, edges and width: nothing, less than a warp, more than a block, and a hub.
-SMALL = [(1, 0, 3), (3, 5, 1), (2, 300, 133)]
+# Nodes, edges and width: nothing, less than a warp, what a GPU tries first, and a hub.
+SMALL = [(1, 0, 3), (3, 5, 1), *_trials.SIZES]
 HUB = (1, 10_000, 2)
 
 
 def emulate(cubin):
     _cuda.compile_kernels = lambda *_: (cubin, "")  # NVRTC crashes under AddressSanitizer
+    _cuda._compiler_version = lambda: None
     torch.set_num_threads(1)
     torch.use_deterministic_algorithms(True)  # fills new tensors with NaN
     torch.cuda.get_device_capability = lambda device: (9, 0)
-    torch.cuda.current_stream = lambda device: types.SimpleNamespace(cuda_stream=STREAM)
+    torch.cuda.get_device_name = lambda device: "an emulator"
+    torch._C._cuda_getCurrentRawStream = lambda index: STREAM
+    _trials._CHILD[1:] = [__file__, *sys.argv[1:3], "trial"]
     _native.RUNTIMES["cpu"] = _cuda
     return ctypes.CDLL("libcuda.so.1")
 
@@ -61,8 +63,15 @@ def use_auto(dtype):
 
 if __name__ == "__main__":
     driver, dtype = emulate(Path(sys.argv[1]).read_bytes()), getattr(torch, sys.argv[2])
+    if sys.argv[3] == "trial":
+        sys.exit(_trials.main(*sys.argv[4:]))
     for job in sys.argv[3:]:
         if job == "auto":
+            use_auto(dtype)
+        elif job == "again":  # as a later process would, whose own trial could only fail
+            _backends.choose.cache_clear()
+            _backends._problem.cache_clear()
+            _trials._CHILD[:] = ["false"]
             use_auto(dtype)
         else:
             compare(driver, dtype, {"small": SMALL, "hub": [HUB]}[job])

@@ -26,7 +26,7 @@ void* emulator_last_stream = nullptr;
 
 namespace {
 
-constexpr unsigned kWarpSize = 32, kMostThreads = 128, kStackBytes = 32 << 10;
+constexpr unsigned kWarpSize = 32, kMostThreads = 512, kStackBytes = 32 << 10;
 enum class State { kUnborn, kAtShuffle, kAtBarrier, kDone };
 
 struct Fibre {
@@ -42,6 +42,7 @@ struct {
 } threadIdx, blockIdx;
 ucontext_t scheduler;
 std::function<void()> body;
+unsigned ballot;  // of the warp that runs
 
 [[noreturn]] void fail(const char* cause) {
   std::fprintf(stderr, "emulator: %s\n", cause);
@@ -73,7 +74,8 @@ State run_warp(unsigned first) {
       if (lanes[i].state != lanes[0].state) fail("a warp diverges at a shuffle or a barrier");
     if (lanes[0].state != State::kAtShuffle) return lanes[0].state;
     float offered[kWarpSize];
-    for (unsigned i = 0; i < kWarpSize; ++i) offered[i] = lanes[i].value;
+    ballot = 0;
+    for (unsigned i = 0; i < kWarpSize; ++i) ballot |= unsigned((offered[i] = lanes[i].value) != 0) << i;
     for (unsigned i = 0; i < kWarpSize; ++i) lanes[i].value = offered[i ^ lanes[i].lane_mask];
   }
 }
@@ -104,6 +106,10 @@ float __shfl_xor_sync(unsigned, float value, int lane_mask) {
   park(State::kAtShuffle);
   return fibre.value;
 }
+
+void __syncwarp() { __shfl_xor_sync(0, 0, 0); }
+unsigned __ballot_sync(unsigned, bool vote) { return __shfl_xor_sync(0, vote, 0), ballot; }
+int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 
 float __uint_as_float(unsigned bits) { return same_bits<float>(bits); }
 unsigned __float_as_uint(float value) { return same_bits<unsigned>(value); }
@@ -159,6 +165,7 @@ constexpr int kInvalidValue = 1, kInvalidImage = 200, kInvalidContext = 201, kNo
 extern "C" {
 
 int cuInit(unsigned) { return 0; }
+int cuDriverGetVersion(int* version) { return *version = 13000, 0; }
 int cuDeviceGet(int* device, int ordinal) { return *device = ordinal, 0; }
 int cuDevicePrimaryCtxRetain(void** context, int) { return *context = &context_depth, 0; }
 
@@ -184,7 +191,7 @@ int cuLaunchKernel(void* function, unsigned blocks, unsigned grid_y, unsigned gr
                    unsigned threads, unsigned block_y, unsigned block_z, unsigned, void* stream,
                    void** values, void** extra) {
   if (context_depth != 1) return kInvalidContext;
-  if (!blocks || threads != kMostThreads || grid_y * grid_z * block_y * block_z != 1 || extra)
+  if (!blocks || threads > kMostThreads || grid_y * grid_z * block_y * block_z != 1 || extra)
     return kInvalidValue;
   emulator_last_stream = stream;
   body = [=] { (*static_cast<Kernel*>(function))(values); };

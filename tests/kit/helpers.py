@@ -127,10 +127,10 @@ def assert_refused(result, *phrases):
         assert phrase in result.stderr
 
 
-def run_sanitized(source, library, defines, *arguments):
+def run_sanitized(source, library, defines, *arguments, checks="address,bounds"):
     """Build `source` with AddressSanitizer, and run Python with that library loaded."""
     build = ["g++", "-std=c++17", "-O1", "-g1", "-shared", "-fPIC", "-Wno-psabi", source]
-    build += ["-fsanitize=address,bounds", "-fno-sanitize-recover=all"]
+    build += [f"-fsanitize={checks}", "-fno-sanitize-recover=all"]
     build += ["-o", library, f"-Wl,-soname,{library.name}"]
     subprocess.run([*build, *(f"-D{key}={value}" for key, value in defines.items())], check=True)
     runtimes = [

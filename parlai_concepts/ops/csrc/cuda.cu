@@ -14,14 +14,22 @@ struct Segments {
   Int count, longest;
 };
 
+// `_cuda.py` repeats the numbers of warps and kCopyColumns.
 constexpr int kLanes = 32, kWarps = 4, kThreads = kLanes * kWarps;
+constexpr int kRowWarps = 16;  // a batch has few rows, so each gets a larger block
+constexpr int kRun = 4;        // neighbouring columns that a lane loads at once
+constexpr int kWarpColumns = kLanes * kRun, kCopyColumns = 2048;
+constexpr unsigned kAllLanes = 0xffffffffu;
 constexpr float kMasked = -1e20f, kLowest = -3.4e38f;
 
 #define DEVICE __device__ __forceinline__
 #define JOIN(name, type) name##_##type
 #define TYPED(name, type) JOIN(name, type)
-// Asking for 8 blocks allows 64 registers. Left to itself, the assembler spills to reach 32.
-#define KERNEL(name) extern "C" __global__ void __launch_bounds__(kThreads, 8) TYPED(name, VECTOR)
+// Asking for 32 warps at once allows 64 registers. Left to itself, the assembler spills to reach 32.
+#define OF_WARPS(warps, name) \
+  extern "C" __global__ void __launch_bounds__(kLanes * warps, 32 / warps) TYPED(name, VECTOR)
+#define KERNEL(name) OF_WARPS(kWarps, name)
+#define ROW_KERNEL(name) OF_WARPS(kRowWarps, name)
 
 #ifdef __CUDACC__
 DEVICE float half_to_float(unsigned short bits) {
@@ -91,7 +99,7 @@ struct Max {
 template <typename Join>
 DEVICE float across_warp(float value, Join join) {
   for (int distance = kLanes / 2; distance; distance /= 2)
-    value = join(value, __shfl_xor_sync(0xffffffffu, value, distance));
+    value = join(value, __shfl_xor_sync(kAllLanes, value, distance));
   return value;
 }
 
@@ -108,70 +116,89 @@ DEVICE float warp_sum(Int size, Term term) {
 }
 
 // The same, computed by the block and returned to all its threads.
-template <typename Join, typename Term>
+template <int Warps, typename Join, typename Term>
 DEVICE float block_reduce(Int size, float start, Join join, Term term) {
-  __shared__ float of_warp[kWarps];
-  for (Int j = threadIdx.x; j < size; j += kThreads) start = join(start, term(j));
+  __shared__ float of_warp[Warps];
+  for (Int j = threadIdx.x; j < size; j += Warps * kLanes) start = join(start, term(j));
   start = across_warp(start, join);
   if (lane() == 0) of_warp[warp()] = start;
   __syncthreads();  // all warps have written
   float total = of_warp[0];
-  for (int w = 1; w < kWarps; ++w) total = join(total, of_warp[w]);
+  for (int w = 1; w < Warps; ++w) total = join(total, of_warp[w]);
   __syncthreads();  // all warps have read
   return total;
 }
 
-template <typename Term>
+template <int Warps = kWarps, typename Term>
 DEVICE float block_sum(Int size, Term term) {
-  return block_reduce(size, 0.0f, Add(), term);
+  return block_reduce<Warps>(size, 0.0f, Add(), term);
 }
 
-// out[d] = the sum of term(j)(d) for j below `size`. Warps share the terms, and lanes the columns.
-template <typename Element, typename Term>
-DEVICE void sum_vectors(Element* out, Int dim, Int size, Term term) {
-  __shared__ float of_warp[kWarps][kThreads];
-  for (Int start = 0; start < dim; start += kThreads) {
-    float sums[kWarps] = {};
-    for (Int j = warp(); j < size; j += kWarps) {
-      const auto vector = term(j);
-#pragma unroll
-      for (int k = 0; k < kWarps; ++k) {
-        const Int d = start + k * kLanes + lane();
-        if (d < dim) sums[k] += vector(d);
-      }
-    }
-#pragma unroll
-    for (int k = 0; k < kWarps; ++k) of_warp[warp()][k * kLanes + lane()] = sums[k];
-    __syncthreads();  // all partial sums are written
-    float total = 0;
-    for (int w = 0; w < kWarps; ++w) total += of_warp[w][threadIdx.x];
-    if (start + threadIdx.x < dim) out[start + threadIdx.x] = total;
-    __syncthreads();  // all partial sums are read
-  }
-}
-
-struct Scaled {
-  float scale;
-  const VECTOR* vector;
-  DEVICE float operator()(Int d) const { return scale * vector[d]; }
+template <typename Element>
+struct alignas(kRun * sizeof(Element)) Run {
+  Element at[kRun];
 };
 
-DEVICE float warp_dot(const VECTOR* x, const VECTOR* y, Int dim) {
-  return warp_sum(dim, [=](Int d) { return x[d] * y[d]; });
-}
-
-// scores[j] = query . memory[items[j]], visible to the whole block afterwards.
-DEVICE void score_items(Out scores, Vectors query, Vectors memory, Items items, Int dim) {
-  for (Int j = warp(); j < items.size; j += kWarps) {
-    const float score = warp_dot(query, memory + items[j] * dim, dim);
-    if (lane() == 0) scores[j] = score;
+// The columns from d on, with zeros past the end. One load fetches them if they are aligned.
+DEVICE Run<float> load(const VECTOR* vector, int d, int dim) {
+  Run<float> run;
+  if (d + kRun <= dim && reinterpret_cast<Int>(vector) % sizeof(Run<VECTOR>) == 0) {
+    const Run<VECTOR> whole = *reinterpret_cast<const Run<VECTOR>*>(vector + d);
+#pragma unroll
+    for (int k = 0; k < kRun; ++k) run.at[k] = whole.at[k];
+  } else {
+#pragma unroll
+    for (int k = 0; k < kRun; ++k) run.at[k] = d + k < dim ? vector[d + k] : 0.0f;
   }
-  __syncthreads();  // all scores are written
+  return run;
 }
 
-DEVICE void mix_items(OutVectors mixed, const float* weights, Vectors memory, Items items, Int dim) {
-  sum_vectors(mixed, dim, items.size,
-              [=](Int j) { return Scaled{weights[j], memory + items[j] * dim}; });
+template <typename Function, typename... Runs>
+DEVICE void add_to(Run<float>& sums, Function function, Runs... runs) {
+#pragma unroll
+  for (int k = 0; k < kRun; ++k) sums.at[k] += function(runs.at[k]...);
+}
+
+// A vector that is a function of other vectors, column by column. It adds a run of itself to sums.
+template <typename Function, typename... Elements>
+DEVICE auto columnwise(Function function, const Elements*... vectors) {
+  return [=](Run<float>& sums, int d, int dim) { add_to(sums, function, load(vectors, d, dim)...); };
+}
+
+DEVICE auto scaled(float scale, const VECTOR* vector) {
+  return columnwise([=](float x) { return scale * x; }, vector);
+}
+
+// The sum of a vector's columns, computed by one warp. Its function must give 0 for zeros.
+template <typename Vector>
+DEVICE float sum_columns(int dim, Vector vector) {
+  Run<float> sums = {};
+  for (int d = lane() * kRun; d < dim; d += kWarpColumns) vector(sums, d, dim);
+  return across_warp((sums.at[0] + sums.at[1]) + (sums.at[2] + sums.at[3]), Add());
+}
+
+DEVICE float warp_dot(const VECTOR* x, const VECTOR* y, int dim) {
+  return sum_columns(dim, columnwise([](float a, float b) { return a * b; }, x, y));
+}
+
+// out = the sum of the vectors term(j) for j below `size`. Warps share the terms, and lanes the
+// columns.
+template <int Warps = kWarps, typename Element, typename Term>
+DEVICE void sum_vectors(Element* out, int dim, Int size, Term term) {
+  __shared__ Run<float> of_warp[Warps][kLanes];
+  for (int start = 0; start < dim; start += kWarpColumns) {
+    Run<float> sums = {};
+    for (Int j = warp(); j < size; j += Warps) term(j)(sums, start + lane() * kRun, dim);
+    of_warp[warp()][lane()] = sums;
+    __syncthreads();  // all partial sums are written
+    const int column = threadIdx.x;
+    if (column < kWarpColumns && start + column < dim) {
+      float total = 0;
+      for (int w = 0; w < Warps; ++w) total += of_warp[w][column / kRun].at[column % kRun];
+      out[start + column] = total;
+    }
+    __syncthreads();  // all partial sums are read
+  }
 }
 
 // ---- Segment softmax. Most segments are short, so a unit is kWarps of them, one for each warp.
@@ -199,42 +226,59 @@ KERNEL(softmax_backward)(In grad, In weights, Segments segments, Out grad_scores
 
 // ---- Attention over a memory. A unit is a row; scores and weights are [rows, longest].
 
-KERNEL(scores_forward)
+constexpr int kRowThreads = kLanes * kRowWarps;
+
+// scores[j] = query . memory[items[j]], visible to the whole block afterwards.
+DEVICE void score_items(Out scores, Vectors query, Vectors memory, Items items, Int dim) {
+  for (Int j = warp(); j < items.size; j += kRowWarps) {
+    const float score = warp_dot(query, memory + items[j] * dim, dim);
+    if (lane() == 0) scores[j] = score;
+  }
+  __syncthreads();  // all scores are written
+}
+
+DEVICE void mix_items(OutVectors mixed, const float* weights, Vectors memory, Items items, Int dim) {
+  sum_vectors<kRowWarps>(mixed, dim, items.size,
+                         [=](Int j) { return scaled(weights[j], memory + items[j] * dim); });
+}
+
+ROW_KERNEL(scores_forward)
 (Vectors queries, Vectors memory, Segments segments, Segments rows, Int dim, Out scores) {
   const Items items(segments, rows.index[unit()]);
   float* row = scores + unit() * segments.longest;
   score_items(row, queries + unit() * dim, memory, items, dim);
-  for (Int j = items.size + threadIdx.x; j < segments.longest; j += kThreads) row[j] = kMasked;
+  for (Int j = items.size + threadIdx.x; j < segments.longest; j += kRowThreads) row[j] = kMasked;
 }
 
-KERNEL(scores_backward)
+ROW_KERNEL(scores_backward)
 (In grad, Vectors memory, Segments segments, Segments rows, Int dim, OutVectors grad_queries) {
   const Items items(segments, rows.index[unit()]);
   mix_items(grad_queries + unit() * dim, grad + unit() * segments.longest, memory, items, dim);
 }
 
-KERNEL(read_forward)
+ROW_KERNEL(read_forward)
 (Vectors queries, Vectors memory, Segments segments, Segments rows, Int dim, Out weights,
  OutVectors reads) {
   const Items items(segments, rows.index[unit()]);
   float* row = weights + unit() * segments.longest;
   score_items(row, queries + unit() * dim, memory, items, dim);
-  const float peak = block_reduce(items.size, kLowest, Max(), [=](Int j) { return row[j]; });
-  const float sum = block_sum(items.size, [=](Int j) { return expf(row[j] - peak); });
-  for (Int j = threadIdx.x; j < items.size; j += kThreads) row[j] = expf(row[j] - peak) / sum;
+  const float peak =
+      block_reduce<kRowWarps>(items.size, kLowest, Max(), [=](Int j) { return row[j]; });
+  const float sum = block_sum<kRowWarps>(items.size, [=](Int j) { return expf(row[j] - peak); });
+  for (Int j = threadIdx.x; j < items.size; j += kRowThreads) row[j] = expf(row[j] - peak) / sum;
   __syncthreads();  // all weights are written
   mix_items(reads + unit() * dim, row, memory, items, dim);
 }
 
-KERNEL(read_backward)
+ROW_KERNEL(read_backward)
 (Vectors grad, In weights, Vectors memory, Segments segments, Segments rows, Int dim,
  Out grad_scores, OutVectors grad_queries) {
   const Items items(segments, rows.index[unit()]);
   const float* weight = weights + unit() * segments.longest;
   float* row = grad_scores + unit() * segments.longest;
   score_items(row, grad + unit() * dim, memory, items, dim);
-  const float mean = block_sum(items.size, [=](Int j) { return row[j] * weight[j]; });
-  for (Int j = threadIdx.x; j < items.size; j += kThreads) row[j] = weight[j] * (row[j] - mean);
+  const float mean = block_sum<kRowWarps>(items.size, [=](Int j) { return row[j] * weight[j]; });
+  for (Int j = threadIdx.x; j < items.size; j += kRowThreads) row[j] = weight[j] * (row[j] - mean);
   __syncthreads();  // all gradients of scores are written
   mix_items(grad_queries + unit() * dim, row, memory, items, dim);
 }
@@ -248,7 +292,7 @@ KERNEL(memory_backward)
   const Int longest = segments.longest;
   const Items readers(rows, segment);
   sum_vectors(grad_memory + item * dim, dim, readers.size, [=](Int i) {
-    return Scaled{column[readers[i] * longest], vectors + readers[i] * dim};
+    return scaled(column[readers[i] * longest], vectors + readers[i] * dim);
   });
 }
 
@@ -263,8 +307,9 @@ KERNEL(propagate_forward)
   const auto flow_of = [=](Int j) { return weights[edges[j]] * pagerank[source[edges[j]]]; };
   sum_vectors(sums + unit() * dim, dim, edges.size, [=](Int j) {
     const float flow = flow_of(j);
-    const VECTOR *node = nodes + source[edges[j]] * dim, *relation = relations + kind[edges[j]] * dim;
-    return [=](Int d) { return flow == 0 ? 0.0f : flow * relu(node[d] + relation[d]); };
+    return columnwise(
+        [=](float node, float relation) { return flow == 0 ? 0.0f : flow * relu(node + relation); },
+        nodes + source[edges[j]] * dim, relations + kind[edges[j]] * dim);
   });
   const float total = block_sum(edges.size, flow_of);
   if (threadIdx.x == 0) inflow[unit()] = total;
@@ -273,9 +318,8 @@ KERNEL(propagate_forward)
 // The gradient that one edge's message passes to its node, and equally to its relation.
 struct Passed {
   float flow;
-  const VECTOR *node, *relation, *grad;
-  DEVICE float operator()(Int d) const {
-    return flow != 0 && node[d] + relation[d] > 0 ? flow * grad[d] : 0.0f;
+  DEVICE float operator()(float node, float relation, float grad) const {
+    return flow != 0 && node + relation > 0 ? flow * grad : 0.0f;
   }
 };
 
@@ -292,8 +336,9 @@ KERNEL(propagate_backward_sources)
   for (Int j = warp(); j < edges.size; j += kWarps) {
     const Int edge = edges[j];
     const VECTOR *relation = relations + kind[edge] * dim, *grad = grad_sums + target[edge] * dim;
-    const float grad_flow = grad_inflow[target[edge]] +
-                            warp_sum(dim, [=](Int d) { return grad[d] * relu(node[d] + relation[d]); });
+    const auto product = [](float g, float n, float r) { return g * relu(n + r); };
+    const float grad_flow =
+        grad_inflow[target[edge]] + sum_columns(dim, columnwise(product, grad, node, relation));
     if (lane() == 0) grad_weights[edge] = grad_flow * rank;
     grad_rank += grad_flow * weights[edge];
   }
@@ -301,8 +346,8 @@ KERNEL(propagate_backward_sources)
   if (threadIdx.x == 0) grad_pagerank[unit()] = total;
   sum_vectors(grad_nodes + unit() * dim, dim, edges.size, [=](Int j) {
     const Int edge = edges[j];
-    return Passed{weights[edge] * rank, node, relations + kind[edge] * dim,
-                  grad_sums + target[edge] * dim};
+    return columnwise(Passed{weights[edge] * rank}, node, relations + kind[edge] * dim,
+                      grad_sums + target[edge] * dim);
   });
 }
 
@@ -315,8 +360,8 @@ KERNEL(propagate_backward_relations)
   const Int *source = sources.index, *target = targets.index;
   sum_vectors(partial + unit() * dim, dim, edges.size, [=](Int j) {
     const Int edge = edges[j];
-    return Passed{weights[edge] * pagerank[source[edge]], nodes + source[edge] * dim,
-                  relations + kind * dim, grad_sums + target[edge] * dim};
+    return columnwise(Passed{weights[edge] * pagerank[source[edge]]}, nodes + source[edge] * dim,
+                      relations + kind * dim, grad_sums + target[edge] * dim);
   });
 }
 
@@ -332,7 +377,8 @@ KERNEL(triples_forward)
     const Int edge = edges[j];
     const VECTOR* tail = tails + targets.index[edge] * dim;
     const VECTOR* relation = relations + kinds.index[edge] * dim;
-    const float score = warp_sum(dim, [=](Int d) { return relation[d] * tanhf(head[d] + tail[d]); });
+    const auto product = [](float r, float h, float t) { return r * tanhf(h + t); };
+    const float score = sum_columns(dim, columnwise(product, relation, head, tail));
     if (lane() == 0) scores[edge] = score;
   }
 }
@@ -346,11 +392,11 @@ KERNEL(triples_backward_ends)
   const VECTOR* node = near + unit() * dim;
   sum_vectors(grad_near + unit() * dim, dim, edges.size, [=](Int j) {
     const float given = grad[edges[j]];
-    const VECTOR *other = far + far_end[edges[j]] * dim, *relation = relations + kind[edges[j]] * dim;
-    return [=](Int d) {
-      const float hidden = tanhf(node[d] + other[d]);
-      return given * relation[d] * (1.0f - hidden * hidden);
+    const auto slope = [=](float own, float other, float relation) {
+      const float hidden = tanhf(own + other);
+      return given * relation * (1.0f - hidden * hidden);
     };
+    return columnwise(slope, node, far + far_end[edges[j]] * dim, relations + kind[edges[j]] * dim);
   });
 }
 
@@ -362,8 +408,8 @@ KERNEL(triples_backward_relations)
   const Int *source = sources.index, *target = targets.index;
   sum_vectors(partial + unit() * dim, dim, edges.size, [=](Int j) {
     const float given = grad[edges[j]];
-    const VECTOR *head = heads + source[edges[j]] * dim, *tail = tails + target[edges[j]] * dim;
-    return [=](Int d) { return given * tanhf(head[d] + tail[d]); };
+    return columnwise([=](float head, float tail) { return given * tanhf(head + tail); },
+                      heads + source[edges[j]] * dim, tails + target[edges[j]] * dim);
   });
 }
 
@@ -375,7 +421,7 @@ KERNEL(gather_forward)
   const Items edges(near_ends, unit());
   const Int* far_end = far_ends.index;
   sum_vectors(sums + unit() * dim, dim, edges.size, [=](Int j) {
-    return Scaled{weights[edges[j]], values + far_end[edges[j]] * dim};
+    return scaled(weights[edges[j]], values + far_end[edges[j]] * dim);
   });
 }
 
@@ -390,24 +436,40 @@ KERNEL(gather_backward)
     if (lane() == 0) grad_weights[edges[j]] = sum;
   }
   sum_vectors(grad_values + unit() * dim, dim, edges.size, [=](Int j) {
-    return Scaled{weights[edges[j]], grad + source[edges[j]] * dim};
+    return scaled(weights[edges[j]], grad + source[edges[j]] * dim);
   });
 }
 
-// ---- Copy probabilities. A unit is a row. Ids outside the row are skipped.
+// ---- Copy probabilities. Ids outside the row are skipped.
 
-// Each column belongs to one thread, so repeated ids add up in order and no barrier is needed.
+// A unit is kCopyColumns of a row, which its warps divide. Each looks at kLanes ids at once, and
+// adds those of its own columns one by one, so repeated ids add up in order.
 KERNEL(copy_forward)
 (In words, In copies, const Int* ids, Int num_words, Int num_copies, Int width, Out mixed) {
-  float* row = mixed + unit() * width;
-  for (Int i = threadIdx.x; i < width; i += kThreads)
-    row[i] = i < num_words ? words[unit() * num_words + i] : 0.0f;
-  for (Int i = unit() * num_copies; i < (unit() + 1) * num_copies; ++i) {
-    const Int id = ids[i];
-    if (0 <= id && id < width && id % kThreads == threadIdx.x) row[id] += copies[i];
+  constexpr int kOwn = kCopyColumns / kWarps;
+  __shared__ float of_warp[kWarps][kOwn];
+  const Int parts = (width + kCopyColumns - 1) / kCopyColumns, row = unit() / parts;
+  const Int first = unit() % parts * kCopyColumns + warp() * kOwn;
+  const int own = width - first < kOwn ? width - first : kOwn;
+  if (own <= 0) return;
+  float* sums = of_warp[warp()];
+  for (int i = lane(); i < own; i += kLanes)
+    sums[i] = first + i < num_words ? words[row * num_words + first + i] : 0.0f;
+  __syncwarp();  // all words are written
+  for (Int start = 0; start < num_copies; start += kLanes) {
+    const Int i = row * num_copies + start + lane();
+    const Int column = start + lane() < num_copies ? ids[i] - first : -1;
+    const bool found = 0 <= column && column < own;
+    const float copy = found ? copies[i] : 0.0f;
+    for (unsigned left = __ballot_sync(kAllLanes, found); left; left &= left - 1) {
+      if (lane() == __ffs(left) - 1) sums[column] += copy;
+      __syncwarp();  // this copy is added
+    }
   }
+  for (int i = lane(); i < own; i += kLanes) mixed[row * width + first + i] = sums[i];
 }
 
+// A unit is a row.
 KERNEL(copy_backward)(In grad, const Int* ids, Int num_copies, Int width, Out grad_copies) {
   for (Int i = unit() * num_copies + threadIdx.x; i < (unit() + 1) * num_copies; i += kThreads)
     grad_copies[i] = 0 <= ids[i] && ids[i] < width ? grad[unit() * width + ids[i]] : 0.0f;

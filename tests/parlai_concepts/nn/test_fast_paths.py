@@ -1,7 +1,10 @@
 """Each faster way of running the model, against the plain one."""
 
 import contextlib
+import gc
+import weakref
 
+import numpy as np
 import pytest
 import replay
 import torch
@@ -12,8 +15,9 @@ from torch.testing import assert_close
 
 from concept_io import InputError
 from parlai_concepts.nn import TimeMajor, mixed_precision, recurrent
+from parlai_concepts.nn._captured_loop import _Sizes
 from parlai_concepts.nn._products import Int8Linear
-from parlai_concepts.ops import GraphOps, Segments
+from parlai_concepts.ops import GraphOps, Memory, Segments
 
 PRECISIONS = {
     "exact": contextlib.nullcontext,
@@ -42,8 +46,9 @@ def gradients(case, batches, precision="exact"):
         with PRECISIONS[precision]():
             losses.append(case.model(posts, graph, answers).log_probs.sum())
         losses[-1].backward()
+        losses[-1] = losses[-1].detach()
     grads = [w.grad if w.grad is not None else 0 * w for w in case.model.parameters()]
-    return torch.stack(losses).detach(), torch.cat([grad.flatten() for grad in grads])
+    return torch.stack(losses), torch.cat([grad.flatten() for grad in grads])
 
 
 @pytest.mark.parametrize("precision", ["exact", "as on a GPU"])
@@ -51,8 +56,11 @@ def test_the_captured_loop_replays_other_batches(case, monkeypatch, precision):
     captures = []
 
     def capture(function, inputs):
-        captures.append(function)
-        return replay.make_graphed_callables(function, inputs)
+        """A graph that is freed during a capture would spoil it."""
+        assert not gc.isenabled() and not any(old() for old in captures)
+        graphed = replay.make_graphed_callables(function, inputs)
+        captures.append(weakref.ref(graphed.__self__))
+        return graphed
 
     monkeypatch.setattr(torch.cuda, "make_graphed_callables", capture)
     batches = [[1], [2], [0, 1, 2, 3], [3, 0], [1], [2, 3, 3]]
@@ -61,14 +69,50 @@ def test_the_captured_loop_replays_other_batches(case, monkeypatch, precision):
     tolerance = 1e-4 if precision == "exact" else 0.1
     assert_close(gradients(case, batches, precision), expected, rtol=tolerance, atol=tolerance)
     assert not case.model.captured_loop.captured.failed
-    assert len(captures) == 3
+    assert 1 < len(captures) < 4 and gc.isenabled()
 
 
-@pytest.mark.parametrize("fault", ["error", "stale"])
-def test_a_failed_capture_costs_one_warning(case, monkeypatch, fault):
+def test_spare_rows_of_a_captured_loop_read_nothing(case, monkeypatch):
+    """Or one block of a GPU would sum them all into the gradient of each item that they read."""
+    monkeypatch.setattr(torch.cuda, "make_graphed_callables", lambda function, inputs: function)
+    read, lengths = Memory.read, []
+
+    def noted(memory, queries, rows):
+        lengths.append(memory.segments.offsets.diff()[rows.index].tolist())
+        return read(memory, queries, rows)
+
+    case.model.capture_loop()
+    monkeypatch.setattr(Memory, "read", noted)
+    gradients(case, [[0, 1, 2]])
+    assert all(lengths[0][:3]) and {tuple(own[3:]) for own in lengths} == {(0,) * 5}
+
+
+def test_a_captured_loop_pads_little_and_is_seldom_captured_again():
+    rng, capacity, captures = np.random.default_rng(0), _Sizes(), 0
+    for _ in range(500):
+        lengths = rng.gamma(4, 6, 600).astype(int).clip(1, 65)
+        steps = (lengths > np.arange(lengths.max())[:, None]).sum(1).tolist()
+        concepts = rng.gamma(3, 40, 600).astype(int)
+        needed = _Sizes([600], steps, [concepts.sum()], [concepts.max()])
+        if capacity.joined(needed) != capacity:
+            capacity, captures = capacity.joined(needed.with_room()), captures + 1
+    assert captures <= 3 and sum(capacity.steps) < 1.4 * sum(steps)
+    assert capacity.steps == sorted(capacity.steps, reverse=True)
+
+
+def test_training_stops_when_a_capture_fails(case, monkeypatch):
     def capture(function, inputs):
-        if fault == "error":
-            raise RuntimeError("operation not permitted when stream is capturing")
+        raise torch.OutOfMemoryError("CUDA out of memory")  # ParlAI would go on after this one
+
+    monkeypatch.setattr(torch.cuda, "make_graphed_callables", capture)
+    case.model.capture_loop()
+    with pytest.raises(InputError, match=r"out of memory.*resumes without --cuda-graphs"):
+        gradients(case, [[2]])
+    assert gc.isenabled()
+
+
+def test_a_wrong_replay_costs_one_warning(case, monkeypatch):
+    def capture(function, inputs):
         return lambda *inputs: tuple(2 * output for output in function(*inputs))
 
     monkeypatch.setattr(torch.cuda, "make_graphed_callables", capture)
