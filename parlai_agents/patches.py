@@ -129,7 +129,8 @@ def _names_ours(opt: Any) -> bool:
 def _report_as_parlai_does(module: Any) -> None:
     """Our library logs through Python's `logging`, which ParlAI's logger is no part of.
 
-    And ParlAI ends in a traceback on any error, where bad input or Ctrl-C should get one line.
+    And ParlAI ends in a traceback on any error, where bad input, Ctrl-C or the loss of another
+    process should get one line.
     Under `| head` its log gives a traceback for each line, and its help gives one at exit.
     """
 
@@ -153,8 +154,11 @@ def _report_as_parlai_does(module: Any) -> None:
     def excepthook(stock: Any, kind: type, error: BaseException, trace: Any) -> None:
         end_if_unread(error)
         errors = sys.modules.get("concept_io")
+        processes = sys.modules.get("parlai_concepts.training.processes")
         if errors and isinstance(error, errors.InputError):
             print(f"error: {error}", file=sys.stderr)
+        elif processes and (cause := processes.lost_process(error)):
+            print(f"error: {cause}", file=sys.stderr)
         elif kind is KeyboardInterrupt and error.args:  # our training says what it has saved
             print(error, file=sys.stderr)
         else:

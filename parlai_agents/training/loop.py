@@ -18,6 +18,7 @@ from parlai.utils.distributed import get_rank, is_primary_worker, num_workers, s
 
 from concept_io import Unavailable, atomic_file, progress
 from parlai_concepts.training import keep_freed_memory
+from parlai_concepts.training.processes import check_shared
 from parlai_concepts.training.run import Start
 from parlai_concepts.training.stamps import exclusive
 from parlai_concepts.training.update import check_finite
@@ -78,6 +79,8 @@ class ResumableLoop(_Stock):
         with ExitStack() as held, _told_when_interrupted("Interrupted. The same command resumes."):
             if is_primary_worker() and not start:
                 held.enter_context(exclusive(opt["model_file"]))
+            if not start:
+                check_shared(opt["model_file"])
             saved = start_or_resume(agent, opt, start)
             _add_workers(opt)
             # Background workers finish their batches in no fixed order.

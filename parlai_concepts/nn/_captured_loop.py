@@ -20,7 +20,6 @@ from ._captured import Captured
 from .attention import DecoderRun, DecoderState
 from .recurrent import TimeMajor
 
-
 _MULTIPLE = 8  # of rows, for the fastest products
 
 

@@ -25,7 +25,8 @@ from ...pipelines.causes import weighed
 from ...pipelines.hierarchical import HierarchicalConfig, carry_over, draw_weights, word_rows
 from ...pipelines.recurrent import words_without
 from ...replies import Reply, Span
-from ...training import Run, Stage, WordsConfig, primary_first
+from ...training import Run, Stage, WordsConfig
+from ...training.processes import all_gather, helping
 from ...training.stamps import claim
 from ...vocabulary import NULL, Lexicon
 from .bank import BankConfig, Variants, read_spellings, write_names
@@ -351,11 +352,12 @@ def _probed(
     path = Path(f"{run.model_file}.bank.tsv")
     digests = {"HRED": stamp_of(hred["model"])}
     claim(path, run.stamp.and_also(digests, config.flag_values(*BankConfig.flags())))
-    with primary_first() as primary:
-        if primary and path.exists():
-            log.info(f"The concept bank is already made: {path}")
-        elif primary:
-            scorer = HredScorer(HierarchicalPipeline(config, Checkpoint(hred, hred.path)))
+    if all_gather(path.exists())[0]:
+        log.info(f"The concept bank is already made: {path}")
+        return read_spellings(path)
+    scorer = HredScorer(HierarchicalPipeline(config, Checkpoint(hred, hred.path)))
+    with helping(scorer) as primary:
+        if primary:
             entries, _ = discover(config, run.corpus.conversations(), scorer, path)
             log.info(f"Wrote {path}, which begins: {', '.join(e.concept for e in entries[:20])}")
     return read_spellings(path)

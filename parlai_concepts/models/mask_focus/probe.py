@@ -20,6 +20,7 @@ from concept_io import atomic_file, progress
 from ...history import Context, Turn
 from ...nn import mixed_precision, padded
 from ...pipelines import HierarchicalPipeline
+from ...training.processes import dealt
 from .model import pmi
 from .statistics import Estimate, Probe
 
@@ -94,8 +95,9 @@ def probe_words(probes: Sequence[Probe], scorer: Scorer, saved: Path) -> dict[st
 
     save()  # a folder that cannot be written fails now
     try:
-        for batch in progress(list(_batches(probes, len(log_probs))), "Probing", "batches"):
-            log_probs += scorer(batch)
+        batches = list(_batches(probes, len(log_probs)))
+        for found in progress(dealt(scorer, batches), "Probing", "batches", len(batches)):
+            log_probs += found
             if time.monotonic() - last_save > _SAVE_SECONDS:
                 save()
                 last_save = time.monotonic()

@@ -4,19 +4,31 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import torch
-from helpers import assert_refused, load, replies, run, stats, toy_pairs, train, write_pairs
+from helpers import BRIEF, assert_refused, load, replies, run, stats, toy_pairs, train, write_pairs
+from machines import two_machines
 from torch.testing import assert_close
 
 from concept_io import InputError
+from parlai_concepts.training import processes
 
 SPAWN = ("parlai", "multiprocessing_train", "--distributed-world-size", 2)
 TORCHRUN = ("torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1")
 TORCHRUN += ("--nproc-per-node", 2, "-m", "parlai", "train_model")
+NOTING = """
+from parlai.__main__ import main
+from parlai_concepts.models.mask_focus.probe import HredScorer
+
+score = HredScorer.__call__
+HredScorer.__call__ = lambda *arguments: print("scored a batch", flush=True) or score(*arguments)
+main()
+"""
 
 
 @pytest.fixture
@@ -117,3 +129,83 @@ def test_when_one_dies_the_others_exit_and_the_run_resumes(flags, tmp_path, vict
     steps = stats(f"{model}.checkpoint")["train_steps"] + 2
     assert run(*command, "-tstep", steps).returncode == 0
     assert stats(model)["train_steps"] == steps
+
+
+def test_dealt_work_is_done_once_by_all_and_comes_back_in_order(monkeypatch):
+    own, offered, meeting = threading.local(), [None] * 3, threading.Barrier(3, timeout=20)
+
+    def all_gather(data):
+        offered[own.rank] = data
+        meeting.wait()
+        gathered = list(offered)
+        meeting.wait()
+        return gathered
+
+    def process(rank):
+        own.rank = rank
+        with processes.helping(work := lambda item: (item, rank)) as primary:
+            return list(processes.dealt(work, range(50))) if primary else None
+
+    monkeypatch.setattr(processes, "all_gather", all_gather)
+    monkeypatch.setattr(processes, "_place", lambda: (own.rank, 3))
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(process, range(3)))
+    assert found == [[(item, item % 3) for item in range(50)], None, None]
+
+
+@pytest.fixture
+def machines(tmp_path):
+    with two_machines(tmp_path) as made:
+        yield made
+
+
+def finished(machines, *flags):
+    for machine in machines:
+        machine.start(*flags)
+    for machine in machines:
+        assert machine.wait() == 0, machine.log
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("victim", [0, 1])
+def test_two_machines_resume_after_one_is_killed_as_one_process(machines, flags, tmp_path, victim):
+    flags += ("-vp", -1, "--lr-scheduler", "none", "-lr", 0.05)
+    for machine in machines:
+        machine.start(*flags, "-mf", tmp_path / "two", "-bs", 3)
+    deadline = time.monotonic() + 300
+    while not (tmp_path / "two.checkpoint.trainstats").exists():
+        assert time.monotonic() < deadline
+        assert all(machine.is_running for machine in machines), machines[0].log
+        time.sleep(0.05)
+    machines[victim].kill()
+    assert (survivor := machines[1 - victim]).wait() != 0
+    assert "error: another process has stopped" in survivor.log
+    steps = stats(tmp_path / "two.checkpoint")["train_steps"] + 4
+    finished(machines, *flags, "-mf", tmp_path / "two", "-bs", 3, "-tstep", steps)
+    assert "The selector is" not in machines[0].log and "Training the" not in machines[0].log
+    train(*flags, "-mf", tmp_path / "one", "-bs", 6, "-tstep", steps)
+    one, two = (torch.load(tmp_path / f"{name}.checkpoint") for name in ("one", "two"))
+    assert_close(two["model"], one["model"], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_two_machines_share_the_probe_and_find_the_same_bank(machines, support, tmp_path):
+    (tmp_path / "noting.py").write_text(NOTING)
+    flags = ("-m", "mask_focus", "--preset", "tiny", *support, "--precision", "fp32", "--seed", 1)
+    flags += ("--hred-max-train-steps", 30, "--min-score", -9, "-tstep", 2, *BRIEF)
+    for machine in machines:
+        machine.program = [tmp_path / "noting.py"]
+    finished(machines, *flags, "-mf", tmp_path / "two")
+    train(*flags, "-mf", tmp_path / "one", "--hred-model", tmp_path / "two.hred")
+    assert (tmp_path / "two.bank.tsv").read_text() == (tmp_path / "one.bank.tsv").read_text()
+    first, second = (machine.log.count("scored a batch") for machine in machines)
+    assert second > 1 and first - second in (0, 1)
+
+
+@pytest.mark.slow
+def test_machines_that_share_no_folder_are_told_so(machines, flags):
+    for machine in machines:
+        machine.start(*flags, "-mf", "run/model")
+    for machine in machines:
+        assert machine.wait() != 0
+        assert "process 1 does not see what process 0 writes here" in machine.log
