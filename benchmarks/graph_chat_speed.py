@@ -1,9 +1,10 @@
-"""graph_chat's speed beside a prompted language model, and on a large graph beside a small one.
+"""graph_chat's speed in int8 beside float32, and on a large graph beside a small one.
 
 python benchmarks/graph_chat_speed.py FOLDER
 
-FOLDER holds the graphs and questions of graph_questions.py. Each system has a process and one
-thread. They take turns, one question at a time, and are timed by processor time.
+FOLDER holds the graphs and questions of graph_questions.py. The two engines have all threads, and
+are timed by the clock. For the graphs' sizes, and beside a language model (`--only prompted`), each
+system has a process and one thread, and they take turns question by question, in processor time.
 """
 
 import argparse
@@ -16,14 +17,19 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from _graph_baselines import GRAPHS, PromptedModel, read_lines
+import numpy as np
+from _graph_baselines import GRAPHS, Outcome, PromptedModel, read_lines
+from _timing import Ratio, interleaved, record
+from graph_questions import GraphChat, is_right
 
 from concept_io import atomic_folder, progress
 
 SMALL, LARGE, HUB = 4_000, 3_000_000, 200_000
+ROUNDS = 9
 _FACTS = 6  # of a product
 _SYLLABLES = ["ka", "lor", "ven", "tu", "mis", "bra", "dol", "fe", "nix", "ro", "sul", "pa"]
 # The brand Acme is the hub.
@@ -67,6 +73,38 @@ def _timed(question: str) -> tuple[float, bool, float]:
 def process(*system: object) -> ProcessPoolExecutor:
     context = multiprocessing.get_context("spawn")
     return ProcessPoolExecutor(1, context, _load if system else None, system)  # type: ignore[arg-type]
+
+
+def int8_against_plain(folder: Path, out: Path) -> None:
+    """Each round has its own share of the `valid` questions of each kind."""
+    files = {name: read_lines(folder / f"{name}.valid.jsonl") for name in GRAPHS}
+    found: dict[str, dict[str, list[Outcome]]] = defaultdict(partial(defaultdict, list))
+
+    def rounds(engine: str) -> Iterator[None]:
+        system = GraphChat(engine=engine)
+        for first in range(ROUNDS + 1):
+            for name, lines in files.items():
+                own = lines[first :: ROUNDS + 1]
+                given = system.answer(folder / GRAPHS[name], [line["question"] for line in own])
+                for line, outcome in zip(own, given, strict=True):
+                    found[engine][name].append({"expected": line["answers"], **outcome})
+            yield
+
+    seconds = interleaved({one: rounds(one).__next__ for one in ("plain", "int8")}, ROUNDS)
+    each, ratio = sum(map(len, files.values())) / (ROUNDS + 1), Ratio.of(*seconds.values())
+    print(f"| Engine | Questions a second | Ratio | {' | '.join(files)} | Right, of all |")
+    print("|---" * (len(files) + 4) + "|")
+    every = {
+        engine: [one for kind in own.values() for one in kind] for engine, own in found.items()
+    }
+    for engine, own in seconds.items():
+        parts = (*found[engine].values(), every[engine])
+        right = " | ".join(f"{statistics.mean(map(is_right, part)):.1%}" for part in parts)
+        shown = ratio if engine == "int8" else ""
+        print(f"| {engine} | {each / statistics.median(own):.0f} | {shown} | {right} |")
+    differing = sum(a["answers"] != b["answers"] for a, b in zip(*every.values(), strict=True))
+    print(f"\nThe answers differ for {differing} of {len(every['int8']):,} questions.\n")
+    record(out, "graph_chat", "graph_chat in int8, against float32", {"questions": ratio})
 
 
 def against_the_prompted_model(folder: Path, each: int, precision: str) -> None:
@@ -141,8 +179,10 @@ def large_against_small(out: Path, each: int) -> None:
     for name, kinds in [*((kind, [kind]) for kind in KINDS), ("All", list(KINDS))]:
         warm = [[run for kind in kinds for run in runs[kind, size][1:]] for size in stores]
         few, many = (1000 * statistics.mean(run[0] for run in found) for found in warm)
+        rounds = [np.reshape([run[0] for run in own], (len(kinds), -1)).sum(0) for own in warm]
+        ratio = Ratio.of(rounds[1].tolist(), rounds[0].tolist())
         answered = statistics.mean(run[1] for found in warm for run in found)
-        print(f"| {name} | {few:.1f} ms | {many:.1f} ms | {many / few:.1f} | {answered:.0%} |")
+        print(f"| {name} | {few:.1f} ms | {many:.1f} ms | {ratio} | {answered:.0%} |")
     peaks = (f"{runs[list(KINDS)[-1], size][-1][2]:.2f} GB" for size in stores)
     print(f"\nPeak memory: {' and '.join(peaks)}.")
 
@@ -151,14 +191,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--each", type=int, default=10, help="Time this many of each kind.")
-    parser.add_argument("--only", choices=["prompted", "large"])
+    parser.add_argument("--only", choices=["engines", "large", "prompted"])
     parser.add_argument("--precision", default="bfloat16", choices=["bfloat16", "float32"])
     parser.add_argument("--out", type=Path, default=Path("run/benchmarks"))
     args = parser.parse_args()
+    if args.only in (None, "engines"):
+        int8_against_plain(args.folder, args.out)
     os.environ |= {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
-    if args.only != "large":
+    if args.only == "prompted":
         against_the_prompted_model(args.folder, args.each, args.precision)
-    if args.only != "prompted":
+    if args.only in (None, "large"):
         large_against_small(args.out, args.each)
 
 

@@ -17,6 +17,7 @@ from tabulate import tabulate
 
 from parlai_agents.training.corpus import conversations
 from parlai_concepts.metrics import Example, Scorer, Settings, judge
+from parlai_concepts.metrics.judging import trained
 
 GRADE = {"convai2": "ConvAI2", "dailydialog": "DailyDialog", "empatheticdialogues": "Empathetic"}
 USR = {"pc": "USR Persona", "tc": "USR Topical"}
@@ -85,6 +86,23 @@ def correlations(sets: dict[str, list[Rated]]) -> None:
     print(scorer.signature, end="\n\n")
 
 
+def engines(sets: dict[str, list[Rated]]) -> None:
+    model, rows, every = trained.load(None), [], []
+    for engine in ("plain", "int8"):
+        model.network.encoder.engine, model.vectors = engine, {}
+        scores = [
+            judge([one.context or () for one, _ in rated], [one.reply for one, _ in rated])
+            for rated in sets.values()
+        ]
+        pairs = zip(scores, sets.values(), strict=True)
+        row = [spearmanr(own, [one.rating for one in rated]).statistic for own, rated in pairs]
+        every.append(np.concatenate(scores))
+        rows.append([engine, *row, fmean(row), every[-1].mean()])
+    print(tabulate(rows, ["Spearman", *sets, "Mean", "Mean score"], "github", floatfmt=".3f"))
+    gaps = abs(every[0] - every[1])
+    print(f"A reply's two scores differ by {gaps.mean():.3f}, and by {gaps.max():.3f} at most.")
+
+
 def looping(reply: str, rng: Random) -> str:
     """It starts as the person's reply does, and then says its last few words three times more."""
     words = reply.split()[: rng.randint(3, 8)]
@@ -116,9 +134,13 @@ def exchanges(chats: Sequence[Sequence[str]]) -> list[Example]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="The folder of the corpora.")
-    parser.add_argument("--support-source", required=True, help="The airline log.")
+    task = parser.add_mutually_exclusive_group(required=True)
+    task.add_argument("--support-source", help="The airline log.")
+    task.add_argument("--engines", action="store_true", help="Only compare int8 with float32.")
     args = parser.parse_args()
     sets = dict([*grade(args.data), *usr(args.data)])
+    if args.engines:
+        return engines(sets)
     correlations(sets)
     corpora = {
         title: list(dict.fromkeys(example._replace(reply="") for example, _ in rated))

@@ -1,30 +1,26 @@
-"""The judge's rate, as a share of that of one pass of its bare encoder over the same examples."""
+"""The judge's rate in int8 and in float32, and that of one pass of its bare encoder."""
 
 import argparse
-import time
-from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import torch
-from _common import machine, record
+from _common import machine
+from _timing import Ratio, interleaved, record
 from parlai.core.params import ParlaiParser
 from transformers import AutoModel, AutoTokenizer
 
 from parlai_agents.training.corpus import conversations
+from parlai_concepts.engine import Engine
 from parlai_concepts.metrics import judge
 from parlai_concepts.metrics.judging import reading, trained
 from parlai_concepts.nn.encoder import DEFAULT_ENCODER
 
 BATCH, ROUNDS = 32, 5
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+BARE = "One pass of the bare encoder, in transformers"
 
 
 def main() -> None:
@@ -48,19 +44,21 @@ def main() -> None:
         for start in range(0, len(texts), BATCH):
             encoder(**tokenizer(texts[start : start + BATCH], padding=True, return_tensors="pt"))
 
-    def judged() -> None:
-        trained.load(None).vectors.clear()
+    def judged(engine: Engine) -> None:
+        model = trained.load(None)
+        model.network.encoder.engine, model.vectors = engine, {}
         reading.words_of.cache_clear()
         judge(contexts, replies)
 
-    times = [(seconds(one_pass), seconds(judged)) for _ in range(1 + ROUNDS)][1:]
-    ratios = [bare / ours for bare, ours in times]
-    rate = len(replies) / median(ours for _, ours in times)
-    print(f"On {machine()}, the judge scores {rate:.0f} of {len(replies)} replies a second.")
-    print(f"That is {median(ratios):.2f} of one pass ({min(ratios):.2f} to {max(ratios):.2f}).")
-    record(
-        args.out, "judge", "The judge, against one pass of its encoder", {"judge": median(ratios)}
-    )
+    work = {"plain": partial(judged, "plain"), "int8": partial(judged, "int8")}
+    seconds = interleaved({BARE: one_pass, **work}, ROUNDS)
+    print(f"| {len(replies)} replies, on {machine()} | Replies a second | Times the plain judge |")
+    print("|---|---|---|")
+    ratios = {name: Ratio.of(seconds["plain"], own) for name, own in seconds.items()}
+    for name, own in seconds.items():
+        ratio = "" if name == "plain" else ratios[name]
+        print(f"| {name} | {len(replies) / median(own):.0f} | {ratio} |")
+    record(args.out, "judge", "The judge in int8, against float32", {"replies": ratios["int8"]})
 
 
 if __name__ == "__main__":

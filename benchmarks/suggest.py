@@ -9,7 +9,8 @@ import hashlib
 import json
 import random
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from torch import Tensor
 from concept_io import progress
 from parlai_agents.training.corpus import conversations
 from parlai_concepts import Chatbot
+from parlai_concepts.engine import Engine
 from parlai_concepts.metrics import compare
 from parlai_concepts.models.suggest.archive import Archive, Past
 from parlai_concepts.models.suggest.building import with_ids
@@ -44,8 +46,8 @@ class Case(NamedTuple):
 
 
 class KeepingReader(Reader):
-    def __init__(self, path: Path) -> None:
-        super().__init__("", tuned=False)
+    def __init__(self, path: Path, engine: Engine = "auto") -> None:
+        super().__init__("", tuned=False, engine=engine)
         self.path, self.kept = path, dict[str, Any]()
         if path.exists():
             with np.load(path) as saved:
@@ -68,7 +70,7 @@ class Ours:
     def __init__(self, cleaner: Cleaner, log: Sequence[Past], reader: Reader) -> None:
         archive = extended(Archive.empty(reader.encoder.dim), log, reader)
         self.suggester, self.reader = Suggester.learn(cleaner, archive), reader
-        self.hear = cache(lambda raw: self.suggester.hear(raw, reader))
+        self.hear = cache(lambda raw: self.suggester.hear(raw, self.reader))
         self.details = cache(self._details)
 
     def _details(self, raw: Turns) -> list[Suggestion]:
@@ -195,6 +197,12 @@ def main(args: argparse.Namespace, task: Sequence[str]) -> None:
         own.load_state_dict(torch.load(weights))
         return ours(own)
 
+    def mixed(stored: Engine, asking: Engine) -> Ours:
+        system = ours(KeepingReader(args.out / f"vectors-{stored}.npz", stored))
+        system.reader = KeepingReader(args.out / f"vectors-{asking}.npz", asking)
+        system.reader.read(turns)
+        return system
+
     makers: dict[str, Any] = {
         "suggest": lambda: ours(reader),
         "TF-IDF": lambda: tf_idf(pairs, 3),
@@ -204,6 +212,10 @@ def main(args: argparse.Namespace, task: Sequence[str]) -> None:
     }
     makers |= {"suggest, tuned": tuned} if args.tune else {}
     makers |= {"Generator": lambda: Generator(args.generator)} if args.generator else {}
+    if args.engines:
+        engines: tuple[Engine, ...] = ("plain", "int8")
+        both = product(engines, engines)
+        makers = {f"{a} archive, {b} messages": partial(mixed, a, b) for a, b in both}
     results = {}
     for name, make in makers.items():
         if not (kept := args.out / f"{args.fold}.{name}.json").exists():
@@ -226,6 +238,9 @@ if __name__ == "__main__":
     parser.add_argument("--turns", type=int, default=1, help="That the consensus baseline reads.")
     parser.add_argument(
         "--tune", type=int, default=0, help="Also tune the encoder, for so many steps."
+    )
+    parser.add_argument(
+        "--engines", action="store_true", help="Compare int8 with plain, and no baselines."
     )
     parser.add_argument("--generator", help="A model that was trained on OUT/cleaned.")
     parser.add_argument("--generated", type=int, default=200, help="The cases for the generator.")

@@ -70,6 +70,7 @@ class Names:
     def __init__(self, graph: Graph) -> None:
         self.graph, self._index = graph, NameIndex(graph)
         self._spellings = lru_cache(maxsize=10_000)(self._read_spellings)
+        self._found = lru_cache(maxsize=32)(self._find)  # a reply asks about its question again
         self._variants = lru_cache(maxsize=10_000)(self._read_variants)
         names = (re.sub("(?<=[a-z])(?=[A-Z])", " ", name) for name in graph.relations)
         self._relation_keys = {key_of(pieces_of(name)) for name in graph.relations}
@@ -79,6 +80,9 @@ class Names:
 
     def find(self, text: str) -> list[Mention]:
         """Every span that may name something, best first. Spans may overlap."""
+        return list(self._found(text))
+
+    def _find(self, text: str) -> list[Mention]:
         cut = Question(text)
         readings = list(self._readings(cut))
         matches = [match for reading in readings for match in self._wholes(cut, reading)]

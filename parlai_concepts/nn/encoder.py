@@ -6,13 +6,13 @@ Outside training, the int8 engine runs its layers.
 """
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from functools import lru_cache, partial
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
@@ -22,8 +22,9 @@ from torch.nn import functional
 
 from concept_io import InputError, Unavailable, read_json
 
-from ..engine import Engine, Session, beside_engine
-from .int8_encoder import int8_layers
+from ..engine import Engine, Session
+from .conversions import Conversions
+from .int8_encoder import last_states, session_of
 from .precision import in_few_shapes, lowered
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -31,11 +32,6 @@ _FILES = ("config.json", "tokenizer.json", "model.safetensors")
 _MOST_PIECES = 6  # of one word
 _UNTUNED = 2  # the lowest layers have no adapters, which spares a third of the gradients
 _BATCH = 64  # texts in one pass of the plain path
-_INT8_PIECES = 384  # in one pass of the engine, whose states then stay in the processor's cache
-_SAMPLE = (  # what a conversion is checked on
-    "Where is the maker of the red scooter based, and how much does it weigh?",
-    "my wifi drops every hour since the update 22.04, can anyone help",
-)
 _LINEARS = {
     "attend": [f"attention.self.{part}" for part in ("query", "key", "value")],
     "merge": ["attention.output.dense"],
@@ -145,8 +141,7 @@ class Encoder(nn.Module):
 
     :param name: on the hub, or a folder. If the hub is out of reach, this raises `Unavailable`.
     :param rank: of the adapters. 0 gives none.
-    :param engine: it may be changed later. Once the adapters are trained or edited, the plain path
-        runs until a state is loaded or they are `settled`.
+    :param engine: it may be changed later. Adapters that are being trained run plain in any case.
     """
 
     def __init__(self, name: str = DEFAULT_ENCODER, rank: int = 0, engine: Engine = "auto") -> None:
@@ -178,9 +173,7 @@ class Encoder(nn.Module):
             .tobytes()
         ).hexdigest()
         self._pieces = lru_cache(maxsize=50_000)(self._cut)
-        self._sessions: dict[tuple[bool, Engine], Session | None] = {}
-        self.settled()
-        self.register_load_state_dict_post_hook(Encoder.settled)
+        self.conversions = Conversions(self)
 
     def _build(self, weights: dict[str, Tensor], config: dict[str, Any], rank: int) -> None:
         self.dim: int = config["hidden_size"]
@@ -201,43 +194,22 @@ class Encoder(nn.Module):
             if "norm" not in name:
                 weights.data = weights.data.bfloat16()
 
-    def settled(self, *_: object) -> None:
-        """The adapters will stay as they are, so they are worth converting."""
-        self._adapters = list(self.parameters())
-        self._settled_at: list[int] | None = self._edits()
-        self._sessions = {key: one for key, one in self._sessions.items() if not key[0]}
-
-    def _edits(self) -> list[int]:
-        return [weight._version for weight in self._adapters if not weight.is_inference()]
-
     def _session(self, adapted: bool) -> Session | None:
-        if adapted and torch.is_grad_enabled() and any(w.requires_grad for w in self._adapters):
-            self._settled_at = None  # a fused optimiser's edits are not counted
-        if self._settled_at != self._edits() or not self.table.is_cpu:
-            return None
-        if (key := (adapted, self.engine)) not in self._sessions:
-            merged = adapted and any(weight.any() for weight in self._adapters[1::2])  # each `up`
-            self._sessions[key] = (
-                int8_layers(self.name, self.layers, merged, key[1], partial(self._sample, merged))
-                if merged == adapted
-                else self._session(False)
-            )
-        return self._sessions[key]
+        def convert() -> Session | None:
+            ups = (weight for name, weight in self.named_parameters() if name.endswith(".up"))
+            if adapted and not any(up.any() for up in ups):
+                return self._session(False)
+            return session_of(self, adapted)
+
+        if adapted:
+            self.conversions.note_pass()
+        on_cpu = self.table.is_cpu
+        return self.conversions.session((adapted, self.engine), convert) if on_cpu else None
 
     @torch.no_grad()
     def in_int8(self, adapted: bool) -> bool:
         """Outside training. The first call opens the conversion, or makes it."""
         return self._session(adapted) is not None
-
-    def at_work(self, *adapted: bool) -> AbstractContextManager[None]:
-        """For many small steps of torch's, between passes of these kinds."""
-        return beside_engine() if all(map(self.in_int8, adapted)) else nullcontext()
-
-    def _sample(self, adapted: bool) -> tuple[Tensor, Tensor]:
-        ids = [self._ids(text.split()) for text in _SAMPLE]
-        shortest = min(map(len, ids))
-        ids = [[*own[: shortest - 1], self._closing] for own in ids]
-        return self._embedded(ids), self._plain(ids, adapted).view(len(ids), shortest, -1)
 
     def _cut(self, word: str) -> list[int]:
         ids: list[int] = self.tokenizer.encode(word[:60], add_special_tokens=False).ids
@@ -247,17 +219,11 @@ class Encoder(nn.Module):
         """Of a model with 512 positions, 85 words are read."""
         return words[: (len(self.positions) - 2) // _MOST_PIECES]
 
-    def _ids(self, words: Sequence[str]) -> list[int]:
+    def ids_of(self, words: Sequence[str]) -> list[int]:
         pieces = (piece for word in self._read(words) for piece in self._pieces(word))
         return [self._opening, *pieces, self._closing]
 
-    def _embedded(self, ids: Sequence[list[int]]) -> Tensor:
-        """Of texts of one length. [texts, pieces, dim]"""
-        rows = functional.embedding(torch.tensor(ids), self.table)
-        states: Tensor = self.norm(rows.add_(self.positions[: len(ids[0])]))
-        return states
-
-    def _plain(self, ids: Sequence[list[int]], adapted: bool) -> Tensor:
+    def plain_states(self, ids: Sequence[list[int]], adapted: bool) -> Tensor:
         """The last states of all texts, end to end. [pieces, dim]"""
         lengths, device = torch.tensor(list(map(len, ids))), self.table.device
         real = torch.arange(int(lengths.max())) < lengths[:, None]
@@ -268,49 +234,37 @@ class Encoder(nn.Module):
             states = layer(states, places, real, adapted)
         return states.float()
 
-    def _int8(self, ids: Sequence[list[int]], run: Session) -> Iterator[tuple[list[int], Tensor]]:
-        """The numbers of some texts of one length, and their last states [texts, pieces, dim]."""
-        by_length = defaultdict(list)
-        for row, own in enumerate(ids):
-            by_length[len(own)].append(row)
-        for length, rows in by_length.items():
-            for start in range(0, len(rows), size := -(-_INT8_PIECES // length)):
-                some = rows[start : start + size]
-                yield some, run(states=self._embedded([ids[row] for row in some]))[0]
-
     def forward(self, texts: Sequence[Sequence[str]], *, adapted: bool) -> tuple[Tensor, Tensor]:
         """Each text's words in context [texts, most words, dim], and its mean [texts, dim].
 
         :param texts: each as its words.
         """
-        texts, ids = list(map(self._read, texts)), list(map(self._ids, texts))
-        most, device, owners = max(map(len, texts)), self.table.device, []
-        for row, words in enumerate(texts):
-            first = row * (most + 1)  # of its slots, of which the last gathers the two marks
-            own = (first + slot for slot, word in enumerate(words) for _ in self._pieces(word))
-            owners += [first + most, *own, first + most]
+        ids = list(map(self.ids_of, texts))
+        sizes = [[len(self._pieces(word)) for word in self._read(words)] for words in texts]
+        most = max(map(len, sizes))
         if session := self._session(adapted):
-            found = {r: s for part in self._int8(ids, session) for r, s in zip(*part, strict=True)}
-            each = [found[row] for row in range(len(ids))]
-            states, means = torch.cat(each), torch.stack([one.mean(0) for one in each])
-        else:
-            states = self._plain(ids, adapted)
-        owner = torch.tensor(owners, device=device)
-        sums = self.table.new_zeros(len(texts) * (most + 1), self.dim)
-        sums = sums.index_add(0, owner, states).view(len(texts), most + 1, -1)
-        counts = torch.bincount(torch.tensor(owners), minlength=len(texts) * (most + 1))
-        counts = counts.to(device).view(len(texts), -1, 1)
-        if not session:
-            means = sums.sum(1) / counts.sum(1)
-        return (sums / counts.clamp(min=1))[:, :most], means
+            found = np.zeros((len(texts), most + 1, self.dim), np.float32)
+            for row, own in last_states(self, session, ids):
+                counted = np.array(sizes[row], np.float32)[:, None]
+                added = np.add.reduceat(own, list(accumulate(sizes[row], initial=1)))[:-1]
+                np.divide(added, counted, out=found[row, : len(counted)], where=counted > 0)
+                found[row, most] = own.mean(0)
+            return torch.from_numpy(found[:, :most]), torch.from_numpy(found[:, most])
+        # A text's last slot gathers its two marks.
+        slots = [[most, *np.arange(len(own)).repeat(own).tolist(), most] for own in sizes]
+        owners = torch.tensor([row * (most + 1) + s for row, own in enumerate(slots) for s in own])
+        states = self.plain_states(ids, adapted)
+        counts = owners.bincount(minlength=len(texts) * (most + 1)).to(states.device)
+        sums = states.new_zeros(len(counts), self.dim).index_add(0, owners.to(counts), states)
+        sums, counts = (both.view(len(texts), most + 1, -1) for both in (sums, counts))
+        return (sums / counts.clamp(min=1))[:, :most], sums.sum(1) / counts.sum(1)
 
     def means(self, texts: Sequence[Sequence[str]], adapted: bool, batch: int = _BATCH) -> Tensor:
         """As `forward` gives them, for any number of texts. The plain path wants them by length."""
-        means = self.table.new_zeros(len(texts), self.dim)
         if session := self._session(adapted):
-            with beside_engine():
-                for rows, states in self._int8(list(map(self._ids, texts)), session):
-                    means[rows] = torch.stack([one.mean(0) for one in states])
-            return means
+            means = np.empty((len(texts), self.dim), np.float32)
+            for row, states in last_states(self, session, list(map(self.ids_of, texts))):
+                means[row] = states.mean(0)
+            return torch.from_numpy(means)
         parts = (texts[start : start + batch] for start in range(0, len(texts), batch))
-        return torch.cat([self(part, adapted=adapted)[1] for part in parts] or [means])
+        return torch.cat([self(part, adapted=adapted)[1] for part in parts] or [self.table[:0]])

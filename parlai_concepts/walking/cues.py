@@ -6,7 +6,7 @@ relation's name, grammar tells the direction more surely than a small model does
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import takewhile
 
 import numpy as np
@@ -45,10 +45,14 @@ def judge_of(scorer: Scorer, question: str, names: Sequence[str]) -> Judge:
     content = [stem(word) for word in said if word not in FILLERS and word != SUBJECT]
     paid = max(1, len(content))
 
+    @cache
+    def is_unsaid(hop: Hop) -> bool:
+        return _is_narrower(hop.name, words, names) or _is_unsaid_flag(hop, words)
+
     def cost(path: Path, offered: list[str]) -> float:
         if not path:
             return 0
-        unsaid = sum(_is_narrower(h.name, words, names) or _is_unsaid_flag(h, words) for h in path)
+        unsaid = sum(map(is_unsaid, path))
         last, hops = path[-1], len(path) - bool(CLASSIFIES.fullmatch(path[0].name))
         # Going back along `brand` ends at products, which "which brand ...?" does not ask for.
         leaves_wanted = last.backwards and stem(last.name.rpartition(" ")[2]) in wanted

@@ -7,7 +7,7 @@ the graph. A *step* is a relation in one direction, numbered as in `kg.Hops`.
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -52,12 +52,16 @@ class Layout:
         self.hop, self.after, self.unit = cache(self._hop), cache(self._after), cache(self._unit)
         self._mutual = {n for n, name in enumerate(self.names) if _MUTUAL.fullmatch(name)}
         self._ends = cache(self._read_ends)
+        self._steps = lru_cache(maxsize=64)(self._read_steps)  # one question asks many times
 
     def step(self, step: int) -> Step:
         return Step(self.graph.relations[step // 2], bool(step % 2))
 
     def steps_of(self, concepts: Sequence[int] | Ids) -> list[int]:
-        return list(self.hops.steps(np.asarray(concepts, np.int64)[:_SAMPLE])[0].tolist())
+        return list(self._steps(np.asarray(concepts[:_SAMPLE], np.int64).tobytes()))
+
+    def _read_steps(self, concepts: bytes) -> list[int]:
+        return list(self.hops.steps(np.frombuffer(concepts, np.int64))[0].tolist())
 
     def _read_ends(self, step: int) -> Ids:
         return self.hops.ends(self.hops.sample(step // 2, _SAMPLE))[:, 2 - 2 * (step % 2)]

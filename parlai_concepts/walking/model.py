@@ -11,8 +11,11 @@ Shapes: `batch` questions of `words` words, with `hops` distinct hops in their `
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path as FilePath
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
@@ -20,15 +23,18 @@ from torch.nn.utils.rnn import pad_sequence
 from concept_io import InputError
 
 from ..checkpoint import Checkpoint
-from ..engine import Engine
+from ..engine import Engine, Session, converted
+from ..nn.conversions import Conversions, digest_of
 from ..nn.encoder import Encoder
+from .scorer_graph import VERSION, turn_of, write_scorer
 from .scoring import FILLERS, OTHER, SUBJECT, Hop, Judge, Path, Scores, calibrated, words_of
 
 MOST_HOPS = 3
 _NAME_WORDS = 4  # of a relation's name, that are matched one by one
 _SAMPLE_WORDS = 8  # of a name at a relation's end
-_KEPT = 30_000  # untuned vectors
+_KEPT, _KEPT_HOPS = 30_000, 2000  # untuned vectors, and hops with all of theirs in one array
 _WIDTH, _VIEWS, _VIEW = 64, 6, 32
+_FILE = "scorer.onnx"
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,8 @@ class PathModel(nn.Module):
         self._vectors: dict[str, Tensor] = {}
         self._names: dict[str, Tensor] = {}
         self._ends: dict[tuple[str, ...], Tensor] = {}
+        self._hops: dict[Hop, NDArray[np.float32]] = {}
+        self._conversions = Conversions(self)
 
     @property
     def engine(self) -> Engine:
@@ -83,7 +91,8 @@ class PathModel(nn.Module):
     @engine.setter
     def engine(self, engine: Engine) -> None:
         if engine != self.engine:
-            self.encoder.engine, self._vectors, self._names, self._ends = engine, {}, {}, {}
+            self.encoder.engine = engine
+            self._vectors, self._names, self._ends, self._hops = {}, {}, {}, {}
 
     def read_questions(self, questions: Sequence[str]) -> Question:
         texts = [words_of(question) or ["?"] for question in questions]
@@ -111,6 +120,7 @@ class PathModel(nn.Module):
 
     def forward(self, question: Question, paths: Sequence[Sequence[Path]]) -> Tensor:
         """[batch, paths, 2]: the logits of being what was asked, and of being its beginning."""
+        self._conversions.note_pass()
         hops = [list(dict.fromkeys(hop for path in row for hop in path)) for row in paths]
         matches = self._matches(question, hops)  # [batch, hops, words, width]
         batch, most, words, _ = matches.shape
@@ -228,6 +238,14 @@ class PathModel(nn.Module):
     # What makes it a `Scorer`.
 
     def read(self, question: str) -> Judge:
+        on_engine = not self.training and self.encoder.in_int8(adapted=True)
+        session = on_engine and self._conversions.session(_FILE, self._converted)
+        return self._read_by(session, question) if session else self._read_plain(question)
+
+    def confidence(self, share: float) -> float:
+        return calibrated(share, *self.calibration.tolist())
+
+    def _read_plain(self, question: str) -> Judge:
         with torch.no_grad():
             read = self.read_questions([question])
 
@@ -238,8 +256,57 @@ class PathModel(nn.Module):
 
         return judge
 
-    def confidence(self, share: float) -> float:
-        return calibrated(share, *self.calibration.tolist())
+    @torch.no_grad()
+    def _read_by(self, session: Session, question: str) -> Judge:
+        self._remember(words := words_of(question) or ["?"])
+        in_context, whole = self.encoder([_spelt(words)], adapted=True)
+        marks = np.array([[word == SUBJECT, word == OTHER] for word in words], np.float32)
+        alone = self._stacked(words).numpy() * (1 - marks.sum(1, keepdims=True))
+        read = {"alone": alone, "in_context": in_context[0], "whole": whole.T, "marks": marks}
+        arrays = {name: np.asarray(value) for name, value in read.items()}
+
+        def judge(paths: Sequence[Path]) -> tuple[Scores, Scores]:
+            logits = session(**arrays, **self._laid_out(paths))[0].numpy()
+            return logits[:, 0], logits[:, 1]
+
+        return judge
+
+    def _laid_out(self, paths: Sequence[Path]) -> dict[str, NDArray[np.generic]]:
+        """As `write_scorer` takes them."""
+        rows: dict[Hop, int] = {}
+        uses, chosen = {(0, 0): 0}, np.zeros((len(paths), max(1, *map(len, paths))), np.int64)
+        for number, path in enumerate(paths):
+            for place, hop in enumerate(path):
+                use = rows.setdefault(hop, len(rows)), turn_of(place, place == len(path) - 1)
+                chosen[number, place] = uses.setdefault(use, len(uses))
+        hops = list(rows) or [_NO_HOP]
+        if not all(map(self._hops.__contains__, hops)):
+            self._describe(hops)
+            self._hops = self._hops if len(self._hops) < _KEPT_HOPS else {}
+            for hop in set(hops).difference(self._hops):
+                sides = self._names[hop.name], self._ends[hop.starts], self._ends[hop.ends]
+                self._hops[hop] = torch.vstack(sides).numpy()
+        used, turns = np.array(list(uses), np.int64).T
+        return {
+            "hops": np.array([self._hops[hop] for hop in hops]),
+            "backwards": np.array([[hop.backwards] for hop in hops]),
+            "used": used,
+            "turns": turns,
+            "paths": chosen,
+            "shapes": np.array(list(map(_shape, paths)), np.int64),
+        }
+
+    def _converted(self) -> Session | None:
+        def write(folder: FilePath) -> None:
+            write_scorer(folder / _FILE, self)
+            question, paths = _SAMPLE
+            found = self._read_by(Session(folder / _FILE), question)(paths)
+            if not np.allclose(found, self._read_plain(question)(paths), 0.01, 0.01):
+                raise ValueError("its scores differ from the true ones")
+
+        own = (weight for name, weight in self.named_parameters() if not name.startswith("encoder"))
+        name, settings = "the scorer of paths", (_FILE, VERSION, digest_of(own))
+        return converted(name, nn.Module(), "int8", write, lambda at: Session(at / _FILE), settings)
 
 
 def scorer_for(checkpoint: Checkpoint, encoder: str, engine: Engine = "auto") -> PathModel:
@@ -254,6 +321,11 @@ def scorer_for(checkpoint: Checkpoint, encoder: str, engine: Engine = "auto") ->
 
 
 _NO_HOP = Hop("none", False, ("none",), ("none",))
+_MAKER = Hop("brand", False, ("scooter",), ("Acme",))
+_SAMPLE = (  # what a conversion is checked on
+    f"what else does the brand of {SUBJECT} make in {OTHER}",
+    [(), (_MAKER,), (_MAKER, _MAKER._replace(backwards=True), _NO_HOP)],
+)
 
 
 def _spelt(words: list[str]) -> list[str]:

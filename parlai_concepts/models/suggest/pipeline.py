@@ -108,7 +108,8 @@ class SuggestPipeline(Pipeline[SuggestConfig]):
         return scores
 
     def generate(self, batch: Batch, decoding: Decoding) -> list[Generated]:
-        return [Generated(self._reply(example, decoding), {}) for example in batch.examples]
+        with self.reader.at_work():
+            return [Generated(self._reply(example, decoding), {}) for example in batch.examples]
 
     def _reply(self, example: Example, decoding: Decoding) -> Reply:
         count, deciding = self.config.suggestions, self.config.deciding_words

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ from torch.nn import functional
 
 from concept_io import Unavailable, space_out
 
-from ...engine import Engine
+from ...engine import Engine, beside_engine
 from ...nn.encoder import DEFAULT_ENCODER, Encoder
 from ...nn.sentences import embed
 
@@ -49,6 +50,10 @@ class Reader(nn.Module):
             raise Unavailable(f"{error.cause}; {advice}") from None
         self.tuned = tuned
         self.anchor = nn.Parameter(torch.zeros(1))  # a shallow encoder has no adapters
+
+    def at_work(self) -> AbstractContextManager[None]:
+        """For the small products between two readings."""
+        return beside_engine() if self.encoder.in_int8(self.tuned) else nullcontext()
 
     def read(self, texts: Sequence[str]) -> Tensor:
         """`quantised` vectors [texts, dim]."""

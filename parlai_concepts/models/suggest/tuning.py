@@ -53,7 +53,7 @@ def tune(reader: Reader, log: Sequence[Past], config: SuggestConfig) -> None:
         loss.backward()
         torch.nn.utils.clip_grad_norm_(reader.parameters(), 1.0)
         optimiser.step()
-    reader.encoder.settled()
+    reader.encoder.conversions.settle()
 
 
 def _batches(

@@ -1,15 +1,31 @@
-"""The sentence encoder in int8, against its plain twin."""
+"""The sentence encoder and the scorer of paths on the engine, against their plain twins."""
 
 import random
+from itertools import pairwise
 
+import numpy as np
 import pytest
 import torch
 from walks import make_encoder
 
 from parlai_concepts.nn import int8_encoder
 from parlai_concepts.nn.encoder import Encoder
+from parlai_concepts.walking.model import PathModel
+from parlai_concepts.walking.scoring import OTHER, SUBJECT, Hop
 
-WORDS = ["what", "is", "the", "price", "of", "zip", "s1", "colour", "volt", "?"]
+WORDS = [
+    "what",
+    "is",
+    "the",
+    "price",
+    "of",
+    "zip",
+    "s1",
+    "colour",
+    "volt",
+    "?",
+    "\u200b",
+]  # the last has no piece
 TEXTS = [random.Random(n).choices(WORDS, k=n % 23) for n in range(70)]
 
 
@@ -85,14 +101,63 @@ def test_adapters_in_training_run_plain_and_leave_nothing_in_the_cache(folder, c
         plain.load_state_dict(encoder.state_dict())
         assert distance(read(encoder), read(plain)) == 0
     assert conversions() == 1
-    encoder.settled()
+    encoder.conversions.settle()
     assert 0 < distance(read(encoder), read(plain)) < 0.05
     assert conversions() == 2
 
 
 def test_a_wrong_conversion_is_not_kept(folder, conversions, monkeypatch, caplog):
     write = int8_encoder._write
-    monkeypatch.setattr(int8_encoder, "_write", lambda path, layers, _: write(path, layers, False))
+    monkeypatch.setattr(int8_encoder, "_write", lambda path, own, _: write(path, own, False))
     assert distance(read(tuned(folder, "int8")), read(tuned(folder, "plain"))) == 0
     assert "cannot run in int8" in caplog.text
     assert conversions() == 0
+
+
+def paths_of(count):
+    rng = random.Random(0)
+    hops = [
+        Hop(" ".join(rng.choices(WORDS[:9], k=n % 5 + 1)), n % 2 == 0, ("zip", "s1"), (WORDS[n],))
+        for n in range(9)
+    ]
+    hops += [hop._replace(backwards=not hop.backwards) for hop in hops]
+    return [tuple(rng.choices(hops, k=n % 4)) for n in range(count)]
+
+
+def scorer_of(folder, seed=0):
+    torch.manual_seed(seed)
+    scorer = PathModel(folder).eval()
+    scorer.engine = "int8"
+    return scorer
+
+
+def by_torch(scorer, question, paths):
+    with torch.no_grad():
+        return scorer(scorer.read_questions([question]), [paths])[0].T.numpy()
+
+
+@pytest.mark.parametrize(
+    "question", ["", f"what is the price of {SUBJECT} s1 {OTHER}", "zip " * 60]
+)
+@pytest.mark.parametrize("count", [1, 2, 200])
+def test_the_converted_scorer_of_paths_gives_torchs_logits(folder, question, count, monkeypatch):
+    scorer, paths = scorer_of(folder), paths_of(count)
+    scorer.read("price")
+    expected = by_torch(scorer, question, paths)
+    monkeypatch.delattr(PathModel, "forward")
+    np.testing.assert_allclose(scorer.read(question)(paths), expected, atol=1e-4)
+
+
+def test_the_scorer_follows_its_weights_through_a_load_and_a_step(folder, tmp_path):
+    scorer, paths, seen = scorer_of(folder), paths_of(8), []
+    scorer.encoder.requires_grad_(False)
+    for change in ("none", "load", "step"):
+        if change == "load":
+            scorer.load_state_dict(scorer_of(folder, seed=1).state_dict())
+        if change == "step":
+            scorer(scorer.read_questions(["price"]), [paths]).sum().backward()
+            torch.optim.AdamW(scorer.parameters(), 0.1, fused=True).step()
+        seen.append(np.array(scorer.read("price")(paths)))
+        np.testing.assert_allclose(seen[-1], by_torch(scorer, "price", paths), 1e-4, 1e-4)
+    assert all(abs(one - other).max() > 0.1 for one, other in pairwise(seen))
+    assert len(list(tmp_path.glob("engines/*/scorer.onnx"))) == 2
