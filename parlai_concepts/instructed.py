@@ -1,11 +1,16 @@
 """A pretrained model of transformers that answers a list of messages, without any training."""
 
+import time
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from concept_io import InputError
+
+if TYPE_CHECKING:
+    from .engine import Decoder, Engine
 
 Messages = Sequence[Mapping[str, str]]  # each with a `role` and a `content`
 
@@ -18,7 +23,7 @@ class Written(NamedTuple):
 class InstructedModel:
     """By its hub name or its folder. No code is fetched. It decodes greedily."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, engine: "Engine" = "auto") -> None:
         if not find_spec("transformers"):
             raise InputError("it needs transformers, from this package's `lm` extra")
         import transformers
@@ -33,6 +38,13 @@ class InstructedModel:
         )
         self._templated = bool(getattr(self.tokenizer, "chat_template", None))
         self._window: int = getattr(config, "max_position_embeddings", 512)
+        self._name, self._engine = name, engine
+
+    @cached_property
+    def _decoder(self) -> "Decoder | None":
+        from .engine import Decoder
+
+        return Decoder.of(self._name, self.network, self.tokenizer, self._engine)
 
     def _text(self, messages: Messages) -> str:
         from jinja2 import TemplateError
@@ -65,9 +77,41 @@ class InstructedModel:
     def write(
         self, conversations: Sequence[Messages], most_tokens: int, timeout: float | None = None
     ) -> list[Written]:
+        prompts = [self.prompt(messages, most_tokens) for messages in conversations]
+        write = self._on_engine if self._decoder else self._in_torch
+        return [self._read(ids, most_tokens) for ids in write(prompts, most_tokens, timeout)]
+
+    def _on_engine(
+        self, prompts: list[list[int]], most_tokens: int, timeout: float | None
+    ) -> list[list[int]]:
+        """Plainly greedy. A penalty for repeats, which some models name, is left out."""
+        import numpy as np
+
+        decoder = self._decoder
+        assert decoder
+        settings, start = self.network.generation_config, time.monotonic()
+        ends = np.hstack([self.tokenizer.eos_token_id, settings.eos_token_id]).tolist()
+        going, written = dict[int, Any](), [list[int]() for _ in prompts]
+        states = []
+        for row, prompt in enumerate(prompts):
+            going[row], last = decoder.read(prompt)
+            states.append(last)
+        logits = np.vstack([decoder.logits(own) for own in states])
+        while True:
+            for row, token in zip(list(going), logits.argmax(1).tolist(), strict=True):
+                written[row].append(token)
+                if token in ends or len(written[row]) == most_tokens:
+                    del going[row]
+            if not going or (timeout is not None and time.monotonic() - start > timeout):
+                return written
+            lasts = [written[row][-1] for row in going]
+            logits = decoder.step([(list(going.values()), lasts)])[0][2].numpy()
+
+    def _in_torch(
+        self, prompts: list[list[int]], most_tokens: int, timeout: float | None
+    ) -> list[list[int]]:
         import torch
 
-        prompts = [self.prompt(messages, most_tokens) for messages in conversations]
         width, end = max(map(len, prompts)), self.tokenizer.eos_token_id
         continues = not self.network.config.is_encoder_decoder
 
@@ -84,7 +128,7 @@ class InstructedModel:
             do_sample=False,
             pad_token_id=end,
         )
-        return [self._read(ids, most_tokens) for ids in written[:, width * continues :].tolist()]
+        return list(written[:, width * continues :].tolist())
 
     def _read(self, ids: list[int], most_tokens: int) -> Written:
         text: str = self.tokenizer.decode(ids, skip_special_tokens=True)

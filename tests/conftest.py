@@ -44,7 +44,7 @@ def pytest_collection_modifyitems(items):
 def _isolated(tmp_path_factory):
     os.environ["PARLAI_CONCEPTS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["PARLAI_DATAPATH"] = str(tmp_path_factory.mktemp("parlai_data"))
-    for name in ("MIRROR", "TOKEN", "ZOO"):
+    for name in ("ENGINE", "MIRROR", "TOKEN", "ZOO"):
         os.environ.pop(f"PARLAI_CONCEPTS_{name}", None)
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)

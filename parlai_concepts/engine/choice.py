@@ -24,13 +24,14 @@ T = TypeVar("T")
 
 VARIABLE = "PARLAI_CONCEPTS_ENGINE"
 _VERSION = 1  # of the converted files
+_REFUSAL = "refusal.txt"
 _FEWEST = 2_000_000  # weights. Below that, `auto` has too little to gain.
 _warn = cache(log.warning)
 
 
 @dataclass(frozen=True, kw_only=True)
 class EngineConfig(Config):
-    engine: Engine = setting(
+    engine: Literal["auto", "int8", "plain"] = setting(
         "auto",
         "What runs pretrained models outside training: ONNX Runtime in int8, or plain PyTorch. "
         f"auto does as {VARIABLE} says, and otherwise takes int8 on a CPU.",
@@ -49,7 +50,7 @@ def converted(
     """What `read` makes of the cached conversion, or None if the plain path is to run.
 
     :param name: of the model, for messages.
-    :param write: fills a folder with the conversion, and raises if it is wrong or impossible.
+    :param write: fills a folder with the conversion, or raises `ValueError` if the model has none.
     :param settings: as text, all that the conversion depends on besides the network's weights.
     """
     asked = (os.environ.get(VARIABLE) or engine).lower() if engine == "auto" else engine
@@ -67,14 +68,23 @@ def converted(
 
     def build(folder: Path) -> None:
         log.info(f"Converting {name} to int8. The cache keeps the result.")
-        with torch.no_grad():
-            write(folder)
+        try:
+            with torch.no_grad():
+                write(folder)
+        except ValueError as refusal:  # it is kept, since finding it out can take minutes
+            for file in folder.iterdir():
+                file.unlink()
+            (folder / _REFUSAL).write_text(str(refusal), "utf-8")
 
     try:
-        return read(cached_folder(f"engines/{_digest(tensors, settings)}-v{_VERSION}", build))
+        folder = cached_folder(f"engines/{_digest(tensors, settings)}-v{_VERSION}", build)
+        if (folder / _REFUSAL).exists():
+            raise ValueError((folder / _REFUSAL).read_text("utf-8"))
+        return read(folder)
     except Exception as error:  # the runtime, the disk and each architecture fail in their own ways
         cause = str(error).strip().partition("\n")[0][:300]
-        _warn(f"{name} cannot run in int8, so it runs in plain PyTorch: {cause} ({silence})")
+        again = "`parlai-concepts cache --clear engines` has it converted again"
+        _warn(f"{name} cannot run in int8, so plain PyTorch runs it: {cause} ({again}; {silence})")
         return None
 
 

@@ -35,7 +35,7 @@ class Graph:
         """An input that is no name is a constant. `ort.` begins one of the runtime's operators."""
         from onnx.helper import make_node
 
-        names = [one if isinstance(one, str) else self._constant(one) for one in inputs]
+        names = [one if isinstance(one, str) else self.constant(one) for one in inputs]
         outputs = [f"{operator}{next(self._numbers)}" for _ in range(results)]
         own, _, operator = operator.rpartition(".")
         self._nodes.append(make_node(operator, names, outputs, domain=own and _OWN, **attributes))
@@ -85,7 +85,7 @@ class Graph:
         model = helper.make_model(graph, opset_imports=sets, ir_version=8)
         self._path.write_bytes(model.SerializeToString())
 
-    def _constant(self, value: ArrayLike | Tensor) -> str:
+    def constant(self, value: ArrayLike | Tensor) -> str:
         """A large one goes to a file beside the graph's, which could hold only 2 GB."""
         from onnx import TensorProto, helper, numpy_helper
 

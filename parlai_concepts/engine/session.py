@@ -11,12 +11,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+_before: list[int] = []  # torch's threads, for each `beside_engine` that is under way
+
 
 class Session:
     """It has as many threads as torch. A copy, or a forked process, opens the file again."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._opened = path, {os.getpid(): _open(path, torch.get_num_threads())}
+        self._path, self._opened = path, {os.getpid(): _open(path, _threads())}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._path,)
@@ -42,15 +44,22 @@ def _open(path: Path, threads: int) -> Any:
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # Without VNNI, the fastest product of bytes can overflow. This takes an exact one there.
     options.add_session_config_entry("session.x64quantprecision", "1")
+    # The fused attention is no faster, and on many cores its sums depend on the batch's size.
+    os.environ.setdefault("ORT_GQA_DISABLE_FLASH_ATTENTION", "1")
     return onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
 
 
 @contextmanager
 def beside_engine() -> Iterator[None]:
     """Torch keeps to one thread. Its others would spin after each call, on the engine's cores."""
-    threads = torch.get_num_threads()
+    _before.append(threads := _threads())
     torch.set_num_threads(1)
     try:
         yield
     finally:
+        _before.remove(threads)
         torch.set_num_threads(threads)
+
+
+def _threads() -> int:
+    return max([torch.get_num_threads(), *_before])

@@ -73,3 +73,5 @@ def chat(chatbot: "Chatbot", as_json: bool = False) -> None:
             print(json.dumps(asdict(reply)), flush=True)
         else:
             show(reply.text, [*chatbot.explain(reply, text), *remarks(reply.notes)])
+        if sys.stdin.isatty():
+            chatbot.read_ahead(list(turns)[:-1], reply)

@@ -12,7 +12,7 @@ TEMPLATE = (
 )
 
 
-def make_base(folder, kind="GPT2", seed=0, tokens=330, window=128, spread=0.1):
+def make_base(folder, kind="GPT2", seed=0, tokens=330, window=128, spread=0.1, **given):
     """A Llama has a chat template. Names take several tokens."""
     bytewise, texts = ByteLevelBPETokenizer(), [f" {p} {r}" for p, r in toy_pairs(range(40))]
     bytewise.train_from_iterator(
@@ -30,7 +30,7 @@ def make_base(folder, kind="GPT2", seed=0, tokens=330, window=128, spread=0.1):
         tokenizer.chat_template = TEMPLATE
     torch.manual_seed(seed)
     model = transformers.AutoModelForCausalLM.from_config(
-        getattr(transformers, f"{kind}Config")(**sizes)
+        getattr(transformers, f"{kind}Config")(**sizes | given)
     )
     for part in (model, tokenizer):
         part.save_pretrained(folder)

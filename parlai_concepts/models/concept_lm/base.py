@@ -5,7 +5,8 @@ import inspect
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -13,11 +14,27 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from ...engine import Decoder, Engine, Text
 from ...nn import SPECIAL, KeyValues, cache_name, like_lengths, padded
+from ...rota import give_way, together
 from ...vocabulary import END, NULL, UNKNOWN
 from .subwords import Subwords
 
 _STEP = 8  # widths are multiples of this, because a CPU compiles code for each shape
+
+
+class Texts(NamedTuple):
+    """The engine's counterpart of `KeyValues`."""
+
+    own: list[Text]
+
+    def select(self, rows: Tensor) -> "Texts":
+        """The others are given up, so that their slots are free at the next step."""
+        self.own[:] = [self.own[row] for row in rows.tolist()]
+        return self
+
+
+Past = KeyValues | Texts
 
 
 class Base(nn.Module):
@@ -30,6 +47,8 @@ class Base(nn.Module):
     def __init__(self, lm: Any, subwords: Subwords, dtype: torch.dtype = torch.float32) -> None:
         super().__init__()
         self.lm, self.size, self.narrow = lm.eval().requires_grad_(False), subwords.size, False
+        self._tokenizer = subwords.tokenizer
+        self.use_engine("plain")
         self.fingerprint = _fingerprint(lm)
         for weights in lm.parameters():  # its buffers, such as the rotary angles, stay exact
             weights.data = weights.data.to(dtype)
@@ -48,6 +67,20 @@ class Base(nn.Module):
         }
         for name, tensor in constants.items():
             self.register_buffer(name, tensor, persistent=False)
+
+    def use_engine(self, engine: Engine | None = None) -> None:
+        """Without a choice, it only forgets the conversion, as it must when weights change."""
+        self._engine: Engine = engine or self._engine
+        vars(self).pop("_decoder", None)
+
+    @property
+    def decoder(self) -> Decoder | None:
+        """The base in int8, where it does not run in PyTorch."""
+        return None if self.training or not self._merges else self._decoder
+
+    @cached_property
+    def _decoder(self) -> Decoder | None:
+        return Decoder.of(self.lm.name_or_path, self.lm, self._tokenizer, self._engine)
 
     def tune(self, how: str, rank: int, depth: int = -1, scale: float = 1.0) -> None:
         """:param depth: how many of the last blocks get adapters. -1 is all.
@@ -98,6 +131,12 @@ class Base(nn.Module):
             [*p, *r[: max(0, n - 1)]]
             for p, r, n in zip(prompts, replies.tolist(), lengths, strict=True)
         ]
+        if decoder := self.decoder:
+            pairs = (pair for pair in zip(texts, lengths, strict=True) if pair[1])
+            states = torch.cat([decoder.read(_own(ids), n, give_way)[1] for ids, n in pairs])
+            return states, decoder.logits(states)
+        if self.training and torch.is_grad_enabled():
+            self.use_engine("plain")  # or each validation would convert the base again
         found: dict[int, tuple[Tensor, Tensor]] = {}
         for group in like_lengths(list(map(len, texts)), replies.device):
             tokens = padded([texts[row] for row in group], replies.device)
@@ -118,8 +157,23 @@ class Base(nn.Module):
         )
         return states.float(), logits.float()
 
-    def step(self, tokens: Tensor, past: KeyValues | None) -> tuple[Tensor, Tensor, KeyValues]:
-        """The state and the logits after `tokens` [rows, time], which are padded on the left."""
+    def begin(self, prompts: Sequence[list[int]]) -> tuple[Tensor, Tensor, Past]:
+        """The state and the logits after each prompt."""
+        if not (decoder := self.decoder):
+            return self._step(padded([p[::-1] for p in prompts], self.ends.device).flip(1), None)
+        texts, states = zip(*(decoder.read(_own(p), 1, give_way) for p in prompts), strict=True)
+        return (last := torch.cat(states)), decoder.logits(last), Texts(list(texts))
+
+    def step(self, words: Tensor, past: Past) -> tuple[Tensor, Tensor, Past]:
+        """Those after one more token each. In a server, the engine steps all replies at once."""
+        if isinstance(past, KeyValues):
+            return self._step(words[:, None], past)
+        assert self.decoder
+        texts, states, logits = together(self.decoder.step, (past.own, _own(words.tolist())))
+        return states, logits, Texts(texts)
+
+    def _step(self, tokens: Tensor, past: KeyValues | None) -> tuple[Tensor, Tensor, KeyValues]:
+        """:param tokens: padded on the left. [rows, time]"""
         real = F.pad(past.real, (0, 1), value=True) if past else tokens != NULL
         inputs = {"attention_mask": real.long(), self._cache_name: past.cache if past else None}
         if "position_ids" in self._takes:
@@ -127,6 +181,11 @@ class Base(nn.Module):
         last = range(tokens.shape[1] - 1, tokens.numel(), tokens.shape[1])
         states, logits, output = self._run(tokens, list(last), use_cache=True, **inputs)
         return states.float(), logits.float(), KeyValues(output[self._cache_name], real)
+
+    def logits(self, states: Tensor) -> Tensor:
+        """Only the engine gives these. A model of transformers may do more to them in its call."""
+        assert self.decoder
+        return self.decoder.logits(states)
 
     def log_probs(self, logits: Tensor, ids: Tensor) -> Tensor:
         """Those of `ids` [rows, ...], of which the first column may hold the end token."""
@@ -137,7 +196,8 @@ class Base(nn.Module):
 
     def distribution(self, logits: Tensor) -> Tensor:
         """Over our ids. What is neither text nor an end counts as unknown. [rows, size]"""
-        probs = F.pad(logits.softmax(1), (SPECIAL, 0))
+        probs = F.pad(logits, (SPECIAL, 0), value=-torch.inf)
+        torch.softmax(probs, 1, out=probs)
         probs[:, END] = probs[:, self.ends].sum(1)
         probs[:, UNKNOWN] = probs[:, self.barred].sum(1) + probs[:, self.size :].sum(1)
         return probs.index_fill_(1, torch.cat([self.ends, self.barred]), 0)[:, : self.size]
@@ -165,6 +225,11 @@ class Base(nn.Module):
 
         with self.lm.get_output_embeddings().register_forward_pre_hook(pick):
             yield states
+
+
+def _own(ids: Sequence[int]) -> list[int]:
+    """The tokeniser's."""
+    return [max(0, i - SPECIAL) for i in ids]
 
 
 def _adaptable(lm: Any) -> Iterator[tuple[str, nn.Module]]:

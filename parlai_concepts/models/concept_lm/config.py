@@ -9,6 +9,7 @@ from concept_io import InputError, amount, at_least
 
 from ...checkpoint import Checkpoint
 from ...config import Options, Scope, setting
+from ...engine import EngineConfig
 from ...nn.encoder import DEFAULT_ENCODER
 from ...pipelines.graphs import RetrievalConfig
 from ...pipelines.recurrent import SpeedConfig
@@ -27,7 +28,7 @@ _SMALL = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class ConceptLmConfig(RetrievalConfig, SpeedConfig, WordsConfig):
+class ConceptLmConfig(RetrievalConfig, EngineConfig, SpeedConfig, WordsConfig):
     PRESETS: ClassVar[dict[str, Options]] = {
         "small": _SMALL,
         "paper": _SMALL | {"hidden_size": 512, "concept_size": 100, "graph_layers": 3},

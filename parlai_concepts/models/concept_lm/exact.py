@@ -15,6 +15,7 @@ from kg import FUNCTION_WORDS
 from .subwords import Subwords
 
 _LONGEST = 80  # characters of a name
+_TELLING = re.compile(r"[A-Z\d]")
 _PIECE = re.compile(r"\d+|[^\W\d]+")
 _NUMBERED = re.compile(r"\b[A-Z]\w*[ -]?\d\w*")  # a user may ask for a model that the graph lacks
 _TINY = 1e-20
@@ -25,7 +26,7 @@ class Exact:
 
     def __init__(self, subwords: Subwords, names: Iterable[str], turns: Sequence[str]) -> None:
         self._subwords, self._turns = subwords, turns
-        self._names = [n for n in names if len(n) <= _LONGEST and re.search(r"[A-Z\d]", n)]
+        self._names = [name for name in filter(_TELLING.search, names) if len(name) <= _LONGEST]
 
     def __bool__(self) -> bool:
         return bool(self._names)

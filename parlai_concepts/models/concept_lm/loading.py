@@ -76,8 +76,8 @@ def check_causal(name: str, base: Base, subwords: Subwords) -> None:
         whole, cut = (base.read([prompt], tokens)[1] for tokens in (reply, reply[:, :1]))
         if not torch.allclose(whole[0], cut[0], rtol=1e-4, atol=1e-4):
             raise ValueError("it is not causal: it reads later tokens too")
-        past = base.step(torch.tensor([prompt] * 2), None)[2].select(torch.tensor([1]))
-        if not torch.allclose(base.step(reply[:, :1], past)[1][0], whole[1], rtol=1e-3, atol=1e-2):
+        past = base.begin([prompt] * 2)[2].select(torch.tensor([1]))
+        if not torch.allclose(base.step(reply[:, 0], past)[1][0], whole[1], rtol=1e-3, atol=1e-2):
             raise ValueError("its key-value cache does not work as transformers' others do")
 
 

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from ...decoding import Network, Step
-from ...nn import KeyValues, Matches, Pending, padded, previous_words, score_spans
+from ...nn import Matches, Pending, previous_words, score_spans
 from ...ops import MASKED, Segments
 from ...vocabulary import NULL, START
-from .base import Base
+from .base import Base, Past
 from .chooser import Chooser
 from .exact import Exact
 from .head import GraphHead
@@ -29,6 +29,8 @@ class Encoded:
     exact: Sequence[Exact]
     examples: NDArray[np.intp]  # which one each row reads
     knowledge: Any = None  # it needs the base's first step
+    rows: Segments | None = None  # `examples`, once a step has needed them
+    known: Tensor | None = None  # the base's states along the one reply that all rows begin
 
 
 class Scores(NamedTuple):
@@ -39,10 +41,11 @@ class Notes(NamedTuple):
     scores: Tensor  # of the central and two-hop concepts
     copied: Tensor  # each concept's share in the probability of each form's first token
     previous: Tensor  # the probability that the token before this step had
+    states: Tensor  # the base's
 
 
 class State(NamedTuple):
-    past: KeyValues
+    past: Past
     pending: Pending
     said: Tensor  # [rows, spellings]
     written: Tensor  # [rows, time]
@@ -70,12 +73,15 @@ class ConceptLm(Network):
         return Encoded(prompts, offer, exact, np.arange(len(prompts)))
 
     def select(self, encoded: Encoded, rows: ArrayLike) -> Encoded:
-        return replace(encoded, examples=encoded.examples[np.asarray(rows)])
+        return replace(encoded, examples=encoded.examples[np.asarray(rows)], rows=None)
 
     def force(self, encoded: Encoded, replies: Tensor) -> Scores:
         real = replies != NULL
-        states, logits = self.base.read([encoded.prompts[i] for i in encoded.examples], replies)
         row, time = real.nonzero().T
+        if encoded.known is None:
+            states, logits = self.base.read([encoded.prompts[i] for i in encoded.examples], replies)
+        else:
+            states, logits = encoded.known[time], self.base.logits(encoded.known)[time]
         rows = self._rows(encoded, encoded.examples[row.cpu().numpy()])
         knowledge = self._encode(encoded, states[time == 0], rows.index[time == 0])
         spellings = encoded.offer.spellings[rows.index]
@@ -93,17 +99,20 @@ class ConceptLm(Network):
     @torch.no_grad()
     def step(self, words: Tensor, encoded: Encoded, state: State | None) -> Step:
         """The first step reads the prompts in place of the start token."""
-        rows = self._rows(encoded, encoded.examples)
+        if not encoded.offer.spellings.shape[1]:
+            return self._step_alone(words, encoded, state)
+        if encoded.rows is None:
+            encoded.rows = self._rows(encoded, encoded.examples)
+        rows = encoded.rows
         by_concept = encoded.offer.spellings[rows.index]
         spellings, allowed = by_concept.flatten(1, 2), self._allowed(by_concept, words)
         if state:
-            states, logits, past = self.base.step(words[:, None], state.past)
+            states, logits, past = self.base.step(words, state.past)
             previous = state.pending.chance(words, spellings)
             mass, alive, free, finished = state.pending.after(words, spellings)
             said, written = state.said | finished, torch.cat([state.written, words[:, None]], 1)
         else:
-            prompts = padded([encoded.prompts[i][::-1] for i in encoded.examples], words.device)
-            states, logits, past = self.base.step(prompts.flip(1), None)
+            states, logits, past = self.base.begin([encoded.prompts[i] for i in encoded.examples])
             encoded.knowledge = self._encode(encoded, states, rows.index)
             mass, free = states.new_zeros(spellings.shape), states.new_ones(len(words), 1)
             alive, said = mass.bool(), mass[:, :, 0].bool()
@@ -124,7 +133,15 @@ class ConceptLm(Network):
         probs = self.head.ops.scatter_copy(as_words, mass.flatten(1), copied, self.base.size)
         shares = (mass[:, :, 0] / probs.gather(1, firsts).clamp_min(1e-30)).view_as(allowed)
         next_state = State(past, Pending(mass, alive, as_words), said, written)
-        return Step(probs, Notes(choice.scores, shares, previous), next_state)
+        return Step(probs, Notes(choice.scores, shares, previous, states), next_state)
+
+    def _step_alone(self, words: Tensor, encoded: Encoded, past: Any) -> Step:
+        """With no name on offer there is nothing to copy or to explain, and the state is the base's."""
+        if past is None:
+            _, logits, past = self.base.begin([encoded.prompts[i] for i in encoded.examples])
+        else:
+            _, logits, past = self.base.step(words, past)
+        return Step(self.base.distribution(logits), Notes(*[logits[:, :0].clone()] * 4), past)
 
     def _encode(self, encoded: Encoded, states: Tensor, examples: Tensor) -> Any:
         offer: Any = encoded.offer
@@ -155,6 +172,7 @@ class ConceptLm(Network):
         if differing := state_dict.keys() ^ own.keys():
             raise ValueError(f"it does not fit the base: {min(differing)}")
         self.train()  # takes the old LoRA weights out of the base
+        self.base.use_engine()
         super().load_state_dict(state_dict, strict=False)
 
 

@@ -3,7 +3,8 @@
 import logging
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
@@ -17,6 +18,7 @@ from kg import Graph, concept_key, inflections
 
 from ...checkpoint import Checkpoint
 from ...decoding import BlockList, Decoding, Hypothesis, also_blocking, unwanted
+from ...engine import beside_engine
 from ...history import History
 from ...nn import padded
 from ...ops import GraphOps
@@ -153,6 +155,7 @@ class ConceptLmPipeline(Generator[ConceptLmConfig]):
         check_same("model", base.fingerprint, config.lm, self.checkpoint)
         if not self.checkpoint["base"] and dtype == torch.float32:
             check_causal(config.lm, base, self.subwords)
+        base.use_engine(config.engine)
         base.narrow = self.training_type != torch.float32
         with self.checkpoint.damage_reported():
             inventory = self.inventory = Inventory.from_saved(self.checkpoint["inventory"])
@@ -293,7 +296,11 @@ class ConceptLmPipeline(Generator[ConceptLmConfig]):
         ]
         others = [replace(cast(Prompted, one.without), response=None) for one in said]
         beginnings = padded([reply.ids[: place.stop] for place in places], self.device)
-        lacking = self.network(*self.inputs(self.collate(others)), beginnings).log_probs
+        encoded = self.start(self.collate(others))
+        if self.network.base.decoder and not self.network.chooser:  # the base never saw the paths
+            times = range(beginnings.shape[1])
+            encoded.known = torch.stack([reply.notes(time).states for time in times])
+        lacking = self.network.force(encoded, beginnings).log_probs
         return [
             (
                 sum(math.log(reply.notes(time + 1).previous) for time in place),
@@ -303,11 +310,33 @@ class ConceptLmPipeline(Generator[ConceptLmConfig]):
         ]
 
     def generate(self, batch: Batch, decoding: Decoding) -> list[Generated]:
-        generated = super().generate(batch, decoding)
+        with ExitStack() as stack:
+            if self.network.base.decoder:  # then the time goes into many small calls of torch
+                stack.enter_context(beside_engine())
+                stack.enter_context(torch.inference_mode())
+            generated = super().generate(batch, decoding)
         for example, (_, fields, _) in zip(batch.examples, generated, strict=True):
             if walked := cast(Prompted, example).walked:
                 fields["walked"] = [list(map(list, path.triples)) for path in walked]
         return generated
+
+    @property
+    def steps_together(self) -> bool:
+        self.leave_training()
+        return bool(self.network.base.decoder)
+
+    def read_ahead(self, turns: Sequence[str], reply: Reply) -> Iterator[None]:
+        """How many old turns will fit depends on the next one, for which it tries three lengths."""
+        window = self.history([*turns, reply.text, ""]).context.window
+        earlier, facts = [turn.text for turn in window[:-1]], reply.details.get("facts_read", ())
+        like = "\n".join([turns[-1], *map(" ".join, facts)])
+        guesses = ([*earlier, text] for text in (like, "", f"{like} {turns[-1]}"))
+        counts = (self.subwords.fitting(guess, self._longest_prompt)[0] for guess in guesses)
+        for count in dict.fromkeys(counts):
+            if count > 1:
+                prompt = self.subwords.prompt([*earlier[1 - count :], ""], self._longest_prompt)
+                self.network.base.begin([prompt])
+                yield
 
     def describe(self, reply: Reply, heard: str) -> list[str]:
         cut = reply.details.get("facts_cut", 0)

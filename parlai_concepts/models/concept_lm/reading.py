@@ -66,7 +66,7 @@ class PathReading(Grounding):
     ) -> None:
         self._subwords, self._longest, self._chooser = subwords, longest, chooser
         self._most, self._silent, self._walks = config.lm_paths, not config.graph_strength, walks
-        self._warn = cache(log.warning)
+        self._warn, self._empty = cache(log.warning), len(subwords.prompt([""], longest))
 
     def _walk(self, example: Example) -> Walk | None:
         """A conversation keeps its own, so that many can take turns."""
@@ -118,7 +118,7 @@ class PathReading(Grounding):
     def _show(self, example: Prompted, paths: Sequence[Path]) -> None:
         """Facts come before earlier turns, and leave the last turn up to half of the room."""
         subwords, longest, last = self._subwords, self._longest, example.turns[-1:] or [""]
-        own = len(subwords.prompt(last, longest)) - len(subwords.prompt([""], longest))
+        own = len(subwords.prompt(last, longest)) - self._empty if paths else 0
         room = longest - min(own, longest // 2)
 
         def too_many(count: int) -> bool:

@@ -14,6 +14,7 @@ from ...vocabulary import END, SPECIAL_WORDS, UNKNOWN, Vocabulary
 from .templates import ChatTemplate
 
 _SPEAKERS = ("A:", "B:")  # for a base without a chat template
+_LETTERS = 4  # of a token, roughly
 _OPENERS = ('"', "(", "[", "\u201c", "*", "**")
 
 
@@ -63,7 +64,12 @@ class Subwords:
         """How many of the last turns fit, and their prompt. If none does, that of the last one."""
         step = 2 if self.template else 1  # a template wants the user to speak first
         found: tuple[int, list[int]] = 0, []
-        for count in range(1, min(len(turns), longest) + 1, step):
+        counts = range(1, min(len(turns), longest) + 1, step)
+        if len(counts) > 2 and sum(map(len, turns)) < _LETTERS * longest:
+            ids = self._prompt_ids(list(map(self._clean, turns[-counts[-1] :])), facts)
+            if len(ids) <= longest:
+                return counts[-1], ids
+        for count in counts:
             ids = self._prompt_ids(list(map(self._clean, turns[-count:])), facts)
             if len(ids) > longest:
                 return found if found[0] else (0, ids)
@@ -88,16 +94,14 @@ class Subwords:
 
     def spelled(self, ids: Iterable[int]) -> str:
         own = [i - SPECIAL for i in ids if i > END and i != UNKNOWN]
-        return str(self.tokenizer.decode(own, clean_up_tokenization_spaces=False))
+        return self._decode([own])[0]
 
     @cached_property
     def by_lower_case(self) -> dict[str, dict[str, int]]:
         """Each token's text after a word, with its id."""
         (anchor,) = self._encode(["a"])
         pairs = [[*anchor, token] for token in range(self.size - SPECIAL)]
-        before, *texts = self.tokenizer.batch_decode(
-            [anchor, *pairs], clean_up_tokenization_spaces=False
-        )
+        before, *texts = self._decode([anchor, *pairs])
         found: dict[str, dict[str, int]] = {}
         for token, text in enumerate(texts, SPECIAL):
             piece = text[len(before) :]
@@ -159,6 +163,12 @@ class Subwords:
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
         return list(self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"])
+
+    def _decode(self, rows: Sequence[list[int]]) -> list[str]:
+        """transformers' own call first checks each id in Python, which takes ten times as long."""
+        if self.tokenizer.is_fast:
+            return [self.tokenizer.backend_tokenizer.decode(ids, False) for ids in rows]
+        return [self.tokenizer.decode(ids, clean_up_tokenization_spaces=False) for ids in rows]
 
     @staticmethod
     def _ours(ids: Iterable[int]) -> list[int]:

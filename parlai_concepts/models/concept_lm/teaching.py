@@ -9,6 +9,7 @@ from typing import Any
 from concept_io import InputError, Unavailable, progress
 
 from ...checkpoint import Checkpoint, read_checkpoint
+from ...engine import Engine
 from ...training import Conversation, Run
 from ...walking.model import scorer_for
 from .chooser import Chooser, Lesson, taken_by
@@ -31,11 +32,11 @@ def saved_chooser(config: ConceptLmConfig, checkpoint: Checkpoint) -> Chooser:
         return Chooser(None)
     if config.encoder == "none":
         raise InputError("was trained with an encoder; leave out --encoder none", checkpoint.path)
-    return Chooser(scorer_for(checkpoint, config.encoder))
+    return Chooser(scorer_for(checkpoint, config.encoder, config.engine))
 
 
-def fresh_chooser(encoder: str, scorer_file: str) -> Chooser:
-    scorer = scorer_for(checkpoint := read_checkpoint(scorer_file, "graph_chat"), encoder)
+def fresh_chooser(encoder: str, scorer_file: str, engine: Engine = "auto") -> Chooser:
+    scorer = scorer_for(checkpoint := read_checkpoint(scorer_file, "graph_chat"), encoder, engine)
     scorer.load_state_dict(checkpoint["model"])
     return Chooser(scorer)
 
@@ -47,7 +48,7 @@ def starting_chooser(config: ConceptLmConfig, run: Run, parent: Checkpoint | Non
         return chooser
     try:
         if config.encoder != "none":
-            return fresh_chooser(config.encoder, run.locate(SCORER))
+            return fresh_chooser(config.encoder, run.locate(SCORER), config.engine)
     except Unavailable as error:
         warnings.warn(
             f"{error.cause}, so this model will match turns to relations by their words alone. "

@@ -24,7 +24,7 @@ from parlai.scripts.pack_model import PackModel
 from posts import MODES
 from support import answers, observe
 
-from concept_io import InputError
+from concept_io import InputError, cache_entries
 from parlai_concepts import Chatbot
 from parlai_concepts.checkpoint import read_checkpoint
 
@@ -100,9 +100,40 @@ def test_each_step_is_normalised_and_equals_scoring(frozen):
         words = gold
 
 
+def test_in_int8_it_scores_and_explains_nearly_as_in_float32(frozen):
+    def found(engine):
+        pipeline, decoding = opened(frozen[0], engine=engine, graph_strength=1000.0)
+        batch = batch_of(pipeline, POSTS, f"so {COLOURS[-2]} it is")
+        assert bool(pipeline.network.base.decoder) == (engine == "int8")
+        concepts = pipeline.generate(batch, decoding)[0].reply.concepts
+        return pipeline.loss(batch).log_probs.sum(1), next(c for c in concepts if c["path"])
+
+    (rough, said), (exact, meant) = found("int8"), found("plain")
+    torch.testing.assert_close(rough, exact, rtol=0.02, atol=0)
+    assert said["path"] == meant["path"]
+    assert said["lift"] == pytest.approx(meant["lift"], rel=0.2)
+
+
+def test_training_converts_only_the_finished_model_with_its_adapters(toy, tmp_path, monkeypatch):
+    monkeypatch.setenv("PARLAI_CONCEPTS_CACHE", str(tmp_path / "cache"))
+    make_base(tmp_path / "base", "Llama", spread=0.3)
+    flags = ("--lm", tmp_path / "base", "--lm-tuning", "lora", "--lm-learningrate", 0.03)
+    flags += ("--kg", "none", "--engine", "int8", "-tstep", 6, "-vstep", 2)
+    train(*LM, *QUICK, *toy.task, *flags, "-mf", tmp_path / "model")
+
+    def loss(**flags):
+        pipeline, _ = opened(tmp_path / "model", **flags)
+        return pipeline.loss(batch_of(pipeline, POSTS, f"it is {COLOURS[0]}")).total.item()
+
+    tuned = loss(engine="plain")
+    assert abs(loss(engine="int8") - tuned) < abs(loss(engine="plain", lora_scale=0.0) - tuned) / 5
+    assert len([entry for entry in cache_entries() if entry.kind == "engines"]) == 1
+
+
+@pytest.mark.parametrize("engine", ["plain", "int8"])
 @pytest.mark.parametrize("search", MODES[:2], ids=str)
-def test_a_reply_does_not_depend_on_its_batch(frozen, search):
-    model = opened(frozen[0], **search)
+def test_a_reply_does_not_depend_on_its_batch(frozen, search, engine):
+    model = opened(frozen[0], engine=engine, **search)
     for post, together in zip(POSTS, generated(model, POSTS), strict=True):
         (alone,) = generated(model, [post])
         expected = pytest.approx(together.fields["beam_texts"][0], abs=1e-3)
