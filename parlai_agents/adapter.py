@@ -25,8 +25,15 @@ from parlai_concepts.decoding import Decoding
 from parlai_concepts.loading import in_our_zoo
 from parlai_concepts.models import find_model
 from parlai_concepts.pipelines import Figure, Pipeline
+from parlai_concepts.pipelines.base import Unread, listed
 from parlai_concepts.replies import Steering
-from parlai_concepts.training.update import check_finite, gather_gradients, summed, uninterrupted
+from parlai_concepts.training.update import (
+    check_finite,
+    clip_gradients,
+    gather_gradients,
+    summed,
+    uninterrupted,
+)
 from parlai_concepts.vocabulary import NULL, TechnicalVocabulary, write_dictionary
 
 from . import optimiser, options
@@ -53,6 +60,12 @@ class Perplexity(PPLMetric):
         return math.inf
 
 
+class _TrainingBatch(Batch):
+    def to(self, dev: Any) -> Any:
+        """The pipeline sends what it needs to a GPU itself, and does not wait as ParlAI would."""
+        return self
+
+
 class PipelineAgent(TorchGeneratorAgent):
     """An agent is a subclass that names its model.
 
@@ -63,6 +76,7 @@ class PipelineAgent(TorchGeneratorAgent):
     NAME: ClassVar[str]
 
     _from_worker = False
+    _unrecorded: Mapping[str, Figure] = {}  # of a training step, until its backward pass is queued
 
     @classmethod
     def pipeline_class(cls) -> type[Pipeline[Any]]:
@@ -199,7 +213,7 @@ class PipelineAgent(TorchGeneratorAgent):
             for name, field in _LENGTHS.items():
                 if batch[field] is not None:
                     batch.lengths[name], batch[field] = Figure(batch[field].tolist()), None
-        return batch
+        return _TrainingBatch(**batch) if batch.is_training else batch
 
     def _collated(self, batch: Any) -> Any:
         if batch.own is None:
@@ -212,8 +226,12 @@ class PipelineAgent(TorchGeneratorAgent):
         self._from_worker = isinstance(observations, Batch) and observations.is_training
         return super().batch_act(observations)
 
-    def _record(self, figures: Mapping[str, Figure]) -> None:
-        """A metric for each example. Nobody reads those of a worker's batch singly."""
+    def _record(self, figures: Mapping[str, Figure], *others: Sequence[float]) -> None:
+        """A metric for each example. Nobody reads those of a worker's batch singly.
+
+        :param others: numbers to fetch from a GPU in the same wait.
+        """
+        Unread.read_all([*others, *(part for one in figures.values() for part in one[:2])])
         for name, (sums, counts, perplexity) in figures.items():
             kind, counts = Perplexity if perplexity else AverageMetric, counts or [1] * len(sums)
             if self._from_worker:
@@ -257,8 +275,11 @@ class PipelineAgent(TorchGeneratorAgent):
 
     def compute_loss(self, batch: Any, return_output: bool = False) -> Any:
         found = self.pipeline.loss(self._collated(batch), self._number_training_updates)
-        self._record(found.figures)
-        loss = found.total / (summed(found.tokens) if self.model.training else found.tokens)
+        if self.model.training:
+            self._unrecorded, loss = found.figures, found.total / summed(found.tokens)
+        else:
+            self._record(found.figures)
+            loss = found.total / found.tokens
         return (loss, found) if return_output else loss
 
     def _cache_dummy_batch(self, batch: Any) -> None:
@@ -276,10 +297,15 @@ class PipelineAgent(TorchGeneratorAgent):
         (loss / batches).backward(**kwargs)
 
     def update_params(self) -> None:
+        figures, self._unrecorded = self._unrecorded, {}
         if self._number_grad_accum:
+            self._record(figures)
             return
-        norm = gather_gradients(self.model, limit := self.opt["gradient_clip"])
-        check_finite(float(self._last_loss), self._number_training_updates + 1, norm)
+        health = listed(torch.stack([self._last_loss, gather_gradients(self.model)]))
+        self._record(figures, health)
+        (loss, norm), limit = health, self.opt["gradient_clip"]
+        check_finite(loss, self._number_training_updates + 1, norm)
+        clip_gradients(self.model, norm, limit)
         self.global_metrics.add("gnorm", GlobalAverageMetric(norm))
         if limit > 0:
             self.global_metrics.add("clip", GlobalAverageMetric(float(norm > limit)))

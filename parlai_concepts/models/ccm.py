@@ -16,7 +16,9 @@ from ..nn import (
     pooled,
     project_inputs,
 )
+from ..nn.indexing import add_at, taken
 from ..ops import MASKED, GraphOps, Memory, Segments
+from ..ops.transfers import on_host, sent
 from ..pipelines import PostConfig, PostPipeline
 
 
@@ -64,13 +66,14 @@ class Ccm(TripleCopier):
     def encoder(self, posts: Tensor, graph: PackedGraph) -> PostEncoding:
         facts, central = self.facts(graph), graph.central
         pooled_graphs = self.static_attention(*[facts.concepts] * 2, facts.relations, facts.edges)
-        owners = central.index[graph.zero_hop].cpu().numpy()
-        by_example = Segments(owners, central.count).to(central.device)
-        graphs = self.ops.memory(pooled_graphs[graph.zero_hop], by_example)
+        places = on_host(graph.zero_hop).nonzero()[:, 0]
+        by_example = Segments(on_host(central.index)[places], central.count).to(central.device)
+        zero_hop = sent(places, central.device)
+        graphs = self.ops.memory(pooled_graphs[zero_hop], by_example)
 
         # An example's zero-hop concepts come first, so their places are their graphs' numbers.
         count, triples = by_example.longest, facts.memory
-        ids = by_example.pad(central._unpad(graph.central_ids)[graph.zero_hop], -1)
+        ids = by_example.pad(central._unpad(graph.central_ids)[zero_hop], -1)
         is_concept = (posts[:, :, None] == ids[:, None]).to(graphs.values)
         post, last = self.read_posts(posts, is_concept @ by_example.pad(graphs.values, 0))
 
@@ -82,8 +85,7 @@ class Ccm(TripleCopier):
         tails = facts.edges.targets
         sums = triples.values.new_zeros(tails.count, triples.values.shape[1])
         means = (
-            sums.index_add(0, tails.index, triples.values)
-            / tails.offsets.diff().clamp_min(1)[:, None]
+            add_at(sums, tails.index, triples.values) / tails.offsets.diff().clamp_min(1)[:, None]
         )
         knowledge = _Knowledge(marked, facts.neighbours, facts.ids, F.pad(means, (0, 0, 1, 0)))
         return PostEncoding.of(graph, run, knowledge, last)
@@ -93,7 +95,7 @@ class Ccm(TripleCopier):
         facts, rows = encoded.knowledge, encoded.rows.index
         found, place = F.pad(facts.ids[rows] == ids[:, None], (0, 1)).max(1)
         nodes = (encoded.graph.central.offsets[rows] + place + 1) * found
-        inputs = torch.cat([self.embed(ids), facts.arrivals.index_select(0, nodes)], 1)
+        inputs = torch.cat([self.embed(ids), taken(facts.arrivals, nodes)], 1)
         return project_inputs(self.response_decoder.gru, inputs)
 
 

@@ -6,6 +6,7 @@ from itertools import accumulate
 from torch import Tensor, nn
 
 from ..nn import Histories, Hred, HredSizes, TimeMajor, TurnEncoding, padded
+from ..nn.indexing import taken
 from ..ops import MASKED, GraphOps
 from ..pipelines import Batch, HierarchicalConfig, HierarchicalPipeline
 
@@ -29,7 +30,7 @@ class HredAttend(Hred):
                     found += reversed(range(starts[turn], starts[turn + 1]))
             places.append(found[:ATTENDED])
         index = padded(places, self.device, fill=-1)
-        words = states.index_select(0, index.clamp_min(0).flatten()).unflatten(0, index.shape)
+        words = taken(states, index.clamp_min(0).flatten()).unflatten(0, index.shape)
         return replace(
             self.condition(self.context_encoder(turns, histories)), extra=(words, index < 0)
         )

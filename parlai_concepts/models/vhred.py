@@ -15,7 +15,9 @@ from concept_io import at_least
 from ..config import Options, setting
 from ..nn import Histories, Hred, HredSizes, TokenScores, TurnEncoding, widened
 from ..ops import GraphOps
+from ..ops.transfers import on_host, sent
 from ..pipelines import Batch, Figure, HierarchicalConfig, HierarchicalPipeline, Loss
+from ..pipelines.base import listed
 from ..pipelines.hierarchical import PAPER, SMALL, TINY
 from ..vocabulary import END, UNKNOWN
 
@@ -54,7 +56,7 @@ class Vhred(Hred):
         :param noise: standard normal. [rows, latent]
         """
         context = self.context(histories)
-        turns = [[word for word in reply if word > END] for reply in replies.tolist()]
+        turns = [[word for word in reply if word > END] for reply in on_host(replies).tolist()]
         posterior = self.posterior(torch.cat([context, self.turn_encoder(turns, self.embed)], 1))
         encoded = self.condition(context + self.latent(posterior.mean + posterior.stddev * noise))
         return kl_divergence(posterior, self.prior(context)).sum(1), self.force(encoded, replies)
@@ -96,10 +98,10 @@ class VhredPipeline(HierarchicalPipeline[VhredConfig]):
             noise, weight = torch.tensor(np.array(draws), dtype=torch.float32), 1.0
         with self.precision():
             kl, scores = self.network.bound(
-                *batch.inputs, self.targets(batch), noise.to(self.device)
+                *batch.inputs, self.targets(batch), sent(noise, self.device)
             )
         loss = self.loss_with_latent(batch, weight * kl, scores)
-        loss.figures["kl"] = Figure(kl.tolist())
+        loss.figures["kl"] = Figure(listed(kl))
         return loss
 
     def start(self, batch: Batch) -> Any:

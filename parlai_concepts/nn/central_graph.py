@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from ..ops import GraphOps
+from ._products import Linear
+from .indexing import add_at, taken
 from .packed_graph import PackedGraph
 from .precision import widened
 
@@ -16,9 +18,9 @@ class _Layer(nn.Module):
         self.ops = ops
         self.dropout = nn.Dropout(dropout)
         # FFN(r ∘ g) of equation 19 in two halves, each applied before the edges multiply it.
-        self.message_relation = nn.Linear(dim, dim)
-        self.message_concept = nn.Linear(dim, dim, bias=False)
-        self.update = nn.Linear(3 * dim, dim)
+        self.message_relation = Linear(dim, dim)
+        self.message_concept = Linear(dim, dim, bias=False)
+        self.update = Linear(3 * dim, dim)
 
     def forward(
         self,
@@ -32,7 +34,7 @@ class _Layer(nn.Module):
         # (20): r · p, once for each relation, and its softmax over the edges leaving a concept.
         affinity = widened(post @ relations.T)  # [batch, relations]
         pairs = examples[edges.sources.index] * len(relations) + edges.relations.index
-        weights = self.ops.segment_softmax(affinity.flatten().index_select(0, pairs), edges.sources)
+        weights = self.ops.segment_softmax(taken(affinity.flatten(), pairs), edges.sources)
         concepts = self.dropout(concepts)
         received, inflow = self.ops.propagate(  # (19)
             self.message_concept(concepts),
@@ -41,7 +43,7 @@ class _Layer(nn.Module):
             pagerank,
             edges,
         )
-        joined = torch.cat([concepts, widened(post).index_select(0, examples), received], 1)
+        joined = torch.cat([concepts, taken(widened(post), examples), received], 1)
         pagerank = PAGERANK_LAMBDA * inflow + (1 - PAGERANK_LAMBDA) * pagerank
         return self.update(joined).relu(), pagerank  # (17)
 
@@ -51,11 +53,11 @@ class CentralGraph(nn.Module):
         self, ops: GraphOps, *, hidden_size: int, dim: int, num_layers: int, dropout: float
     ) -> None:
         super().__init__()
-        self.from_post = nn.Linear(hidden_size, dim)
+        self.from_post = Linear(hidden_size, dim)
         # Not in the paper: messages alone hardly tell the post's own concepts from the rest.
         self.zero_hop_mark = nn.Parameter(torch.randn(dim) / dim**0.5)
         self.layers = nn.ModuleList(_Layer(ops, dim, dropout) for _ in range(num_layers))
-        self.post_updates = nn.ModuleList(nn.Linear(dim, dim) for _ in range(num_layers - 1))
+        self.post_updates = nn.ModuleList(Linear(dim, dim) for _ in range(num_layers - 1))
 
     def forward(
         self, concepts: Tensor, relations: Tensor, last_state: Tensor, graph: PackedGraph
@@ -67,8 +69,8 @@ class CentralGraph(nn.Module):
         post = self.from_post(last_state)  # [batch, dim]
         for depth, layer in enumerate(self.layers):
             if depth:
-                pooled = zero_hop.new_zeros(post.shape).index_add(
-                    0, graph.central.index, zero_hop * concepts
+                pooled = add_at(
+                    zero_hop.new_zeros(post.shape), graph.central.index, zero_hop * concepts
                 )
                 post = self.post_updates[depth - 1](pooled).tanh()  # (18)
             concepts, pagerank = layer(concepts, post, pagerank, relations, graph)

@@ -11,9 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..ops import MASKED, GraphOps
+from ..ops import MASKED, GraphOps, dense
+from ..ops.calls import first_order
 from ..vocabulary import UNKNOWN
-from ._products import Int8Linear, PackedWeight
+from ._products import Int8Linear, Linear, PackedWeight, product
+from .indexing import add_in_rows
 from .precision import in_few_shapes, lowered, narrowed, widened
 
 _FLOOR = -50.0
@@ -49,33 +51,41 @@ class _WordLogits(torch.autograd.Function):
     """The vocabulary's log-partition and a few picked logits, in one buffer [rows, words].
 
     The buffer is by far the largest of a training step, so both passes work on it in place.
+    If `fused`, each reads it once, in a CPU's kernel.
     """
 
     @staticmethod
     def forward(
-        ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, picks: Tensor
+        ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, picks: Tensor, fused: bool
     ) -> tuple[Tensor, Tensor, Tensor]:
         features, weight = in_few_shapes(narrowed(features)), narrowed(weight)
-        buffer = torch.addmm(narrowed(bias), features, weight.T)
-        picked = widened(buffer.gather(1, picks))
-        _, partition, peaks = _softmax_in_place(buffer[: len(picks)])
-        ctx.save_for_backward(features, weight, picks, buffer)
+        buffer = product(features, weight.T, narrowed(bias))
+        picked = widened(buffer.gather(1, picks))  # which also checks their range
+        ctx.fused = fused and buffer.dtype in (torch.float32, torch.bfloat16)
+        if ctx.fused:
+            partition, peaks = dense.log_partitions(buffer[: len(picks)])
+        else:
+            _, partition, peaks = _softmax_in_place(buffer[: len(picks)])
+        ctx.save_for_backward(features, weight, picks, buffer, partition)
         ctx.mark_non_differentiable(peaks)
         return partition, picked, peaks
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    @first_order
     def backward(
         ctx: Any, grad_partition: Tensor, grad_picked: Tensor, _: Tensor
     ) -> tuple[Tensor | None, ...]:
-        features, weight, picks, grad = ctx.saved_tensors  # the last holds the probabilities
-        grad[: len(picks)].mul_(grad_partition.to(grad))
-        grad[len(picks) :] = 0
-        # `scatter_add_` would copy a narrow buffer to float32 and back.
-        starts = torch.arange(len(picks), device=grad.device)[:, None] * grad.shape[1]
-        grad.view(-1).index_add_(0, (starts + picks).flatten(), grad_picked.to(grad).flatten())
-        grad_weight = grad.T @ features if ctx.needs_input_grad[1] else None
-        return (grad @ weight)[: len(picks)], grad_weight, grad.sum(0), None
+        features, weight, picks, grad, partition = ctx.saved_tensors
+        grad[len(picks) :] = 0  # as any change in place, this bars a second backward pass
+        real = grad[: len(picks)]
+        if ctx.fused:
+            grad_bias = dense.logit_gradients(real, partition, grad_partition, picks, grad_picked)
+        else:  # it holds the probabilities
+            real.mul_(grad_partition.to(grad))
+            add_in_rows(real, picks, grad_picked.to(grad))
+            grad_bias = real.sum(0)
+        grad_weight = product(grad.T, features) if ctx.needs_input_grad[1] else None
+        return product(grad, weight)[: len(picks)], grad_weight, grad_bias, None, None
 
 
 class CopyHead(nn.Module):
@@ -101,7 +111,7 @@ class CopyHead(nn.Module):
         self.ops = ops
         self.num_words = num_words
         width = hidden_size if tied is None else tied.embedding_dim
-        self.projection = nn.Identity() if tied is None else nn.Linear(hidden_size, width)
+        self.projection = nn.Identity() if tied is None else Linear(hidden_size, width)
         self.words = nn.Linear(width, num_words)
         if tied is not None:
             self.words.weight = tied.weight
@@ -135,7 +145,8 @@ class CopyHead(nn.Module):
         targets = targets[:, None]
         picks = self._fold(torch.cat([targets, ids], 1))
         factors = map(lowered, (self.projection(features), self.words.weight, self.words.bias))
-        partition, picked, peaks = _WordLogits.apply(*factors, picks)
+        fused = features.is_cpu and self.ops.is_native("cpu")
+        partition, picked, peaks = _WordLogits.apply(*factors, picks, fused)
         word_shift, copies = self._mix(features, sources, partition, picked[:, 1:])
         from_words = picked + word_shift  # [rows, 1 + candidates]
         as_word = from_words[:, :1].masked_fill(targets >= self.num_words, MASKED)
@@ -224,7 +235,7 @@ def _pooled_by_id(copies: Tensor, ids: Tensor) -> Tensor:
     groups = (ordered != torch.cat([ordered[:, :1], ordered[:, :-1]], 1)).cumsum(1)
     groups = torch.empty_like(groups).scatter_(1, order, groups)
     probs = copies.clamp_min(_FLOOR).exp()
-    return torch.zeros_like(probs).scatter_add_(1, groups, probs).gather(1, groups).log()
+    return add_in_rows(probs.new_zeros(probs.shape), groups, probs).gather(1, groups).log()
 
 
 def _total(as_word: Tensor, copies: Tensor, matches: Tensor) -> Tensor:

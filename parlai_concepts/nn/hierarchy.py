@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..ops import GraphOps
+from ..ops.transfers import sent, sent_together
 from ..vocabulary import END, START
 from .histories import Histories, padded
+from .indexing import taken
 from .recurrent import SteppedGRU, TimeMajor, project_inputs, run_gru, step_weights
 
 
@@ -30,9 +33,11 @@ class TurnEncoder(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """And the states of all tokens, turn after turn. [tokens, 2 * hidden]"""
         layout, (ahead, back) = run = self._run(turns, embed)
-        rows, steps = layout.pad(torch.ones_like(layout.index[0])).nonzero().unbind(1)
-        lengths = torch.tensor(list(map(len, turns)), device=rows.device)
-        sides = [layout.pad(ahead)[rows, steps], layout.pad(back)[rows, lengths[rows] - steps]]
+        lengths = np.array(list(map(len, turns)))
+        rows, steps = (np.arange(layout.shape[1]) <= lengths[:, None]).nonzero()
+        places = [torch.from_numpy(part) for part in (rows, steps, lengths[rows] - steps)]
+        turn, forwards, backwards = sent_together(places, ahead.device)
+        sides = [layout.pad(ahead)[turn, forwards], layout.pad(back)[turn, backwards]]
         return _pooled(*run), torch.cat(sides, 1)
 
     def _run(
@@ -60,11 +65,11 @@ class ContextEncoder(nn.Module):
 
     def forward(self, turns: Tensor, histories: Histories) -> Tensor:
         """[turns, input] -> [rows, hidden]"""
-        chains = padded(histories.chains, turns.device, fill=-1) + 1
+        chains = sent(padded(histories.chains, torch.device("cpu"), fill=-1) + 1, turns.device)
         layout = TimeMajor(chains)
-        inputs = turns.index_select(0, layout.pack(chains) - 1)
+        inputs = taken(turns, layout.pack(chains) - 1)
         states, _, _ = run_gru(self.ops, self.gru, inputs, layout)
-        chain, length = torch.tensor(histories.rows, device=turns.device).unbind(1)
+        chain, length = sent(torch.tensor(histories.rows), turns.device).unbind(1)
         return layout.pad(states)[chain, length - 1]
 
 

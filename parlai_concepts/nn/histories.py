@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..history import Context
+from ..ops.transfers import sent
 from ..vocabulary import NULL
 
 
@@ -59,4 +60,4 @@ def padded(rows: Sequence[Sequence[int]], device: torch.device, fill: int = NULL
     array = np.full((len(rows), max([1, *map(len, rows)])), fill, np.int64)
     for target, row in zip(array, rows, strict=True):
         target[: len(row)] = row
-    return torch.from_numpy(array).to(device)
+    return sent(torch.from_numpy(array), device)

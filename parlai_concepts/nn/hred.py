@@ -10,10 +10,12 @@ from torch import Tensor, nn
 
 from ..decoding import Network, Step
 from ..ops import GraphOps
+from ..ops.transfers import sent
 from ..vocabulary import NULL, UNKNOWN
 from .copy_head import Candidates, CopyHead, TokenScores
 from .hierarchy import ConditionedDecoder, ContextEncoder, TurnEncoder, previous_words
 from .histories import Histories
+from .indexing import taken
 from .recurrent import SteppedGRU, TimeMajor
 
 
@@ -114,7 +116,7 @@ class Hred(Network):
         rows, previous = layout.index[0], previous_words(replies)
         offered = encoded.offered[rows]
         said = layout.pack((previous[:, :, None] == encoded.offered[:, None]).cumsum(1) > 0)
-        conditions = self.remind(encoded.conditions.index_select(0, rows), offered, said)
+        conditions = self.remind(taken(encoded.conditions, rows), offered, said)
         embedded = self.embed_reply(layout.pack(previous))
         features = self.response_decoder(embedded, conditions, encoded.start, layout)
         features = self.attend(features, encoded, layout)
@@ -146,7 +148,7 @@ class Hred(Network):
 
     def select(self, encoded: TurnEncoding, rows: ArrayLike) -> TurnEncoding:
         """The encoding for these of its rows, which may repeat."""
-        index = torch.as_tensor(np.asarray(rows), device=self.device)
+        index = sent(torch.as_tensor(np.asarray(rows)), self.device)
         return replace(
             encoded,
             start=encoded.start[index],

@@ -4,15 +4,16 @@ import torch
 from torch import Tensor, nn
 
 from ..ops import GraphOps, PackedEdges
+from ._products import Linear
 
 
 class OuterFlow(nn.Module):
     def __init__(self, ops: GraphOps, *, dim: int) -> None:
         super().__init__()
         self.ops = ops
-        self.w_r = nn.Linear(dim, dim)
-        self.w_h = nn.Linear(dim, dim)
-        self.w_t = nn.Linear(dim, dim, bias=False)
+        self.w_r = Linear(dim, dim)
+        self.w_h = Linear(dim, dim)
+        self.w_t = Linear(dim, dim, bias=False)
 
     def forward(
         self, one_hop: Tensor, two_hop: Tensor, relations: Tensor, edges: PackedEdges

@@ -11,6 +11,7 @@ from torch import Tensor
 from kg import SOURCE, TARGET, TRIPLE, Graph, Ids, Subgraph
 
 from ..ops import PackedEdges, Segments
+from ..ops.transfers import remembering, sent
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,14 @@ class Parcel:
         self.content, self.sizes = torch.cat(parts), list(map(len, parts))
 
     def to(self, device: torch.device | str) -> PackedGraph:
-        parts = iter(self.content.to(device).long().split(self.sizes))
-        return self.shapes._map(lambda like: next(parts).view(like.shape).to(like.dtype))
+        copies = sent(self.content, device).long().split(self.sizes)
+        parts = zip(copies, self.content.split(self.sizes), strict=True)
+
+        def unpack(like: Tensor) -> Tensor:
+            copy, original = next(parts)
+            return remembering(copy.view(like.shape).to(like.dtype), original)
+
+        return self.shapes._map(unpack)
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ def in_few_shapes(rows: Tensor) -> Tensor:
 
 def lowered(tensor: Tensor) -> Tensor:
     """`tensor` in autocast's type, where that is on. Our own backward passes need it done early."""
-    kind = tensor.device.type
+    kind = "cpu" if tensor.is_cpu else tensor.device.type  # the latter is slow
     return tensor.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else tensor
 
 

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from ..ops import MASKED, Memory, PackedEdges, Segments
+from ..ops.transfers import on_host
 from ..vocabulary import UNKNOWN
 from .attention import DecoderRun
-from .copy_head import Candidates, TokenScores
+from .copy_head import Candidates
+from .indexing import add_in_rows, taken
 from .packed_graph import PackedGraph
 from .trunk import PostEncoding, Trunk
 
@@ -37,13 +39,14 @@ class TripleReader(Trunk):
         both_ways = torch.cat([self.relations.weight, -self.relations.weight])
         relations = self.graph_space(both_ways).tanh()
         every, central = graph.central_edges, graph.central
-        kept = graph.zero_hop[every.sources.index]
+        kept = on_host(graph.zero_hop)[on_host(every.sources.index)]
         parts = (every.sources, every.targets, every.relations)
-        edges = PackedEdges(*(Segments._regrouped(part.index[kept], part.count) for part in parts))
+        edges = PackedEdges(*(Segments(on_host(part.index)[kept], part.count) for part in parts))
+        by_example = Segments(on_host(central.index)[edges.sources.index], central.count)
+        edges, by_example = edges.to(central.device), by_example.to(central.device)
         heads, tails, kinds = edges.sources.index, edges.targets.index, edges.relations.index
-        vectors = torch.cat([concepts[heads], relations[kinds], concepts[tails]], 1)
-        owners = central.index[heads]
-        by_example = Segments(owners.cpu().numpy(), central.count).to(central.device)
+        ends = [taken(concepts, heads), taken(relations, kinds), taken(concepts, tails)]
+        vectors, owners = torch.cat(ends, 1), by_example.index
         reached = central.pad(edges.targets.offsets.diff() > 0, False)
         return Facts(
             concepts,
@@ -68,7 +71,7 @@ def pooled(scores: Tensor, groups: Tensor, count: int) -> Tensor:
     slots, empty = groups + 1, scores.new_full((len(scores), count + 1), MASKED)
     peaks = empty.scatter_reduce(1, slots, scores.detach(), "amax")
     shares = (scores - peaks.gather(1, slots)).clamp_min(-50).exp()
-    totals = torch.zeros_like(peaks).scatter_add(1, slots, shares)
+    totals = add_in_rows(torch.zeros_like(peaks), slots, shares)
     return (peaks + totals.clamp_min(1e-20).log())[:, 1:]
 
 
@@ -81,9 +84,6 @@ class TripleCopier(TripleReader):
         """A concept outside the vocabulary that no triple leads to is just an unknown word."""
         offered = (replies[:, :, None] == encoded.knowledge.ids[encoded.rows.index, None]).any(2)
         return replies.masked_fill((replies >= self.sizes.num_words) & ~offered, UNKNOWN)
-
-    def force(self, encoded: PostEncoding, replies: Tensor) -> TokenScores:
-        return super().force(encoded, self.as_scored(encoded, replies))
 
     def candidates(self, encoded: PostEncoding, tops: Tensor, queries: Tensor) -> list[Candidates]:
         facts, rows = encoded.knowledge, encoded.rows

@@ -142,7 +142,7 @@ class Trunk(Network):
 
         [rows, time] -> [rows, time], with zeros for padding
         """
-        layout = TimeMajor(replies)
+        layout, replies = TimeMajor(replies), self.as_scored(encoded, replies)
         run, rows = encoded.run, self.select(encoded, layout.order).rows
         by_token = self.select(encoded, layout.token_rows)
         words = self.project(layout.pack(previous_words(replies)), by_token)

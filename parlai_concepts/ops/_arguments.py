@@ -10,7 +10,7 @@ from ._packed import Segments
 Argument = Tensor | Segments | int
 
 
-class _SegmentsStruct(ctypes.Structure):
+class SegmentsStruct(ctypes.Structure):
     _fields_ = (
         ("index", ctypes.c_void_p),
         ("offsets", ctypes.c_void_p),
@@ -24,7 +24,7 @@ def to_c(argument: Argument) -> Any:
     if isinstance(argument, int):
         return ctypes.c_int64(argument)
     if isinstance(argument, Segments):
-        return _SegmentsStruct(
+        return SegmentsStruct(
             argument.index.data_ptr(),
             argument.offsets.data_ptr(),
             argument.order.data_ptr(),

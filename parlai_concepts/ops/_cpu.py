@@ -1,12 +1,14 @@
-"""Loads the library that `csrc/cpu.cpp` is built into, and launches its kernels."""
+"""Loads the library that the C++ in `csrc` is built into, and launches its kernels."""
 
 import ctypes
 from functools import cache
 from importlib.resources import files
 
 import torch
+from torch import Tensor
 
-from ._arguments import Argument, to_c
+from ._arguments import Argument, SegmentsStruct, to_c
+from ._packed import Segments
 
 VECTOR_TYPES = (torch.float32,)
 MOST_PARTS = 8  # into which the edges of one relation are split
@@ -19,10 +21,26 @@ _WORK_FOR_THREADS = 50_000  # multiplications; below this, waking a thread costs
 @cache
 def library() -> ctypes.CDLL:
     """The kernels. Raises OSError where they were not built or cannot be loaded."""
-    return ctypes.CDLL(str(files("parlai_concepts.ops") / _LIBRARY))
+    folder = files("parlai_concepts.ops")
+    wide = folder / _LIBRARY.replace(".so", ".avx512.so")
+    fits = torch.backends.cpu.get_cpu_capability() == "AVX512" and wide.is_file()
+    return ctypes.CDLL(str(wide if fits else folder / _LIBRARY))
 
 
 def launch(kernel: str, units: int, work: int, *arguments: Argument) -> None:
     """Run `kernel` on each of `units`. `work` is its rough number of multiplications."""
     threads = torch.get_num_threads() if work >= _WORK_FOR_THREADS else 1
-    getattr(library(), kernel)(*map(to_c, (threads, units, *arguments)))
+    function = getattr(library(), kernel)
+    if function.argtypes is None:  # with these, plain integers do for the pointers too
+        kinds = (SegmentsStruct if isinstance(a, Segments) else ctypes.c_int64 for a in arguments)
+        function.argtypes = [ctypes.c_int64, ctypes.c_int64, *kinds]
+    values = [threads, units]
+    for argument in arguments:
+        if type(argument) is int:
+            values.append(argument)
+        elif isinstance(argument, Tensor):
+            assert argument.is_contiguous()
+            values.append(argument.data_ptr())
+        else:
+            values.append(to_c(argument))
+    function(*values)

@@ -15,8 +15,9 @@ class _Call:
         if not first.is_floating_point():
             raise ValueError(f"the inputs need a floating-point type, not {first.dtype}")
         self.device = device
-        self.mixed = device.type in _native.RUNTIMES and torch.is_autocast_enabled(device.type)
-        self.dtype = torch.get_autocast_dtype(device.type) if self.mixed else first.dtype
+        kind = "cpu" if first.is_cpu else first.device.type  # the latter is slow
+        self.mixed = kind in _native.RUNTIMES and torch.is_autocast_enabled(kind)
+        self.dtype = torch.get_autocast_dtype(kind) if self.mixed else first.dtype
         self.choice: Choice = choose(backend, device, self.dtype)
         self.operators = self.choice.operators
 
@@ -37,6 +38,8 @@ class _Call:
         if tensor.device != self.device:
             raise ValueError(f"{name} is on {tensor.device}; all inputs must be on {self.device}")
         dtype = tensor.dtype
+        if dtype is self.dtype is to:
+            return tensor.contiguous()
         if dtype not in (self.dtype, other) and not (self.mixed and dtype == torch.float32):
             raise ValueError(f"{name} is {dtype}, but the other inputs are {self.dtype}")
         return (tensor if dtype == to else tensor.to(to)).contiguous()

@@ -5,17 +5,17 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import Function
-from torch.autograd.function import once_differentiable
 
 from . import _cpu, _cuda
 from ._arguments import Argument
 from ._deferred import deferred
 from ._packed import PackedEdges, Segments
+from .calls import entry, first_order
 
 RUNTIMES: dict[str, Any] = {"cpu": _cpu, "cuda": _cuda}
 
 _Grads = tuple[Tensor | None, ...]
-_EXP_WORK = 10  # an exponential costs about this many multiplications
+EXP_WORK = 10  # an exponential costs about this many multiplications
 _SHORTEST_PART = 256
 
 
@@ -49,15 +49,13 @@ class _SegmentSoftmax(Function):
     @staticmethod
     def forward(ctx: Any, scores: Tensor, segments: Segments) -> Tensor:
         weights = torch.empty_like(scores)
-        launch(
-            "softmax_forward", segments.count, _EXP_WORK * len(scores), scores, segments, weights
-        )
+        launch("softmax_forward", segments.count, EXP_WORK * len(scores), scores, segments, weights)
         ctx.save_for_backward(weights)
         ctx.segments = segments
         return weights
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, grad: Tensor) -> _Grads:
         (weights,) = ctx.saved_tensors
         grad_scores = torch.empty_like(weights)
@@ -74,7 +72,7 @@ class _MemoryGradient:
         self.terms: list[tuple[Tensor, Tensor, Tensor]] = []
 
     def add(self, weights: Tensor, vectors: Tensor, rows: Segments) -> None:
-        self.terms.append((weights, vectors, rows.index[: len(vectors)]))
+        self.terms.append((weights, vectors, rows.index[: vectors.shape[0]]))
 
     def take(self) -> Tensor | None:
         if not self.terms:
@@ -103,7 +101,7 @@ class _Scores(Function):
         return scores
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, grad: Tensor) -> _Grads:
         queries, values = ctx.saved_tensors
         grad, grad_queries = grad.contiguous(), torch.empty_like(queries)
@@ -129,13 +127,13 @@ class _Read(Function):
         return reads
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, grad: Tensor) -> _Grads:
         queries, values, weights = ctx.saved_tensors
         grad = grad.contiguous()
         grad_scores, grad_queries = torch.empty_like(weights), torch.empty_like(queries)
         arguments = (grad, weights, values, *ctx.layout, grad_scores, grad_queries)
-        launch("read_backward", len(grad), ctx.work, *arguments)
+        launch("read_backward", grad.shape[0], ctx.work, *arguments)
         if ctx.needs_input_grad[1]:
             ctx.gradient.add(weights, grad, ctx.rows)
             ctx.gradient.add(grad_scores, queries, ctx.rows)
@@ -148,11 +146,11 @@ class _Memory:
         self.values = deferred(values, self.gradient.take)
 
     def scores(self, queries: Tensor, rows: Segments) -> Tensor:
-        scores: Tensor = _Scores.apply(queries, self.values, rows, self.gradient)
+        scores: Tensor = _scores(queries, self.values, rows, self.gradient)
         return scores
 
     def read(self, queries: Tensor, rows: Segments) -> Tensor:
-        reads: Tensor = _Read.apply(queries, self.values, rows, self.gradient)
+        reads: Tensor = _read(queries, self.values, rows, self.gradient)
         return reads
 
 
@@ -176,7 +174,7 @@ class _Propagate(Function):
         return sums, inflow
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, grad_sums: Tensor, grad_inflow: Tensor) -> _Grads:
         inputs = ctx.saved_tensors
         nodes, weights, pagerank = (torch.empty_like(inputs[i]) for i in (0, 2, 3))
@@ -197,14 +195,14 @@ class _TripleScores(Function):
     ) -> Tensor:
         dim = heads.shape[1]
         scores = _scalars(heads, len(edges))
-        ctx.work, ctx.edges = _EXP_WORK * len(edges) * dim, edges
+        ctx.work, ctx.edges = EXP_WORK * len(edges) * dim, edges
         arguments = (heads, tails, relations, *_groups(edges), dim, scores)
         launch("triples_forward", len(heads), ctx.work, *arguments)
         ctx.save_for_backward(heads, tails, relations)
         return scores
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, grad: Tensor) -> _Grads:
         heads, tails, relations = ctx.saved_tensors
         sources, targets, kinds = _groups(ctx.edges)
@@ -230,7 +228,7 @@ class _GatherSum(Function):
         return sums
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, grad: Tensor) -> _Grads:
         values, weights = ctx.saved_tensors
         grads = (torch.empty_like(values), torch.empty_like(weights))
@@ -250,7 +248,7 @@ class _ScatterCopy(Function):
         return mixed
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, grad: Tensor) -> _Grads:
         (ids,) = ctx.saved_tensors
         grad_copies = grad.new_empty(ids.shape)
@@ -264,13 +262,13 @@ class _GRUGates(Function):
     def forward(ctx: Any, from_input: Tensor, from_state: Tensor, state: Tensor) -> Tensor:
         updated = torch.empty_like(state)
         rows, size = state.shape
-        ctx.work = 3 * _EXP_WORK * rows * size
+        ctx.work = 3 * EXP_WORK * rows * size
         launch("gru_forward", rows, ctx.work, from_input, from_state, state, size, updated)
         ctx.save_for_backward(from_input, from_state, state)
         return updated
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, grad: Tensor) -> _Grads:
         inputs = ctx.saved_tensors
         rows, size = grad.shape
@@ -279,10 +277,11 @@ class _GRUGates(Function):
         return grads
 
 
+_scores, _read = entry(_Scores), entry(_Read)
 memory = _Memory
-gru_gates = _GRUGates.apply
-segment_softmax = _SegmentSoftmax.apply
-propagate = _Propagate.apply
-triple_scores = _TripleScores.apply
-gather_sum = _GatherSum.apply
-scatter_copy = _ScatterCopy.apply
+gru_gates = entry(_GRUGates)
+segment_softmax = entry(_SegmentSoftmax)
+propagate = entry(_Propagate)
+triple_scores = entry(_TripleScores)
+gather_sum = entry(_GatherSum)
+scatter_copy = entry(_ScatterCopy)

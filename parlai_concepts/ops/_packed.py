@@ -4,11 +4,14 @@ import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
+
+from .transfers import sent_together
 
 MASKED = -1e20  # the score of nothing; finite, so that it never makes a NaN
 
@@ -80,7 +83,7 @@ class Segments:
         return self.index.device
 
     def to(self, device: torch.device | str) -> "Segments":
-        return self._map(lambda tensor: tensor.to(device))
+        return _moved(self, device)
 
     def _map(self, move: Callable[[Tensor], Tensor]) -> "Segments":
         moved = copy.copy(self)
@@ -123,10 +126,22 @@ class PackedEdges:
         return len(self.sources)
 
     def to(self, device: torch.device | str) -> "PackedEdges":
-        return self._map(lambda tensor: tensor.to(device))
+        return _moved(self, device)
 
     def _map(self, move: Callable[[Tensor], Tensor]) -> "PackedEdges":
         return PackedEdges(*(part._map(move) for part in vars(self).values()))
+
+
+_Packed = TypeVar("_Packed", Segments, PackedEdges)
+
+
+def _moved(packed: _Packed, device: torch.device | str) -> _Packed:
+    groups = [packed] if isinstance(packed, Segments) else list(vars(packed).values())
+    if groups[0].device == torch.device(device):
+        return packed
+    parts = [part for group in groups for part in (group.index, group.offsets, group.order)]
+    moved = iter(sent_together(parts, device))
+    return packed._map(lambda _: next(moved))
 
 
 def _integers(values: ArrayLike, name: str) -> "np.typing.NDArray[np.int64]":

@@ -2,9 +2,10 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -51,6 +52,35 @@ class Figure(NamedTuple):
     sums: Sequence[float]
     counts: Sequence[float] | None = None  # by default, 1 each
     perplexity: bool = False  # report the exponential of the mean
+
+
+class Unread(Sequence[float]):
+    """Numbers on a GPU. The host waits for them only when it looks at them, or in `read_all`."""
+
+    def __init__(self, vector: Tensor) -> None:
+        self._vector = vector.detach()
+        self._numbers: list[float] | None = None
+
+    @staticmethod
+    def read_all(sequences: Iterable[Sequence[float] | None]) -> None:
+        """Those of them that are unread, with one wait."""
+        unread = (one for one in sequences if isinstance(one, Unread) and one._numbers is None)
+        if own := list(dict.fromkeys(unread)):
+            numbers = iter(torch.cat([one._vector for one in own]).tolist())
+            for one in own:
+                one._numbers = list(islice(numbers, len(one)))
+
+    def __len__(self) -> int:
+        return self._vector.shape[0]
+
+    def __getitem__(self, index: Any) -> Any:
+        self.read_all([self])
+        return (self._numbers or [])[index]
+
+
+def listed(vector: Tensor) -> Sequence[float]:
+    """For a `Figure` of a training step, which must not stop between its two passes."""
+    return vector.tolist() if vector.is_cpu else Unread(vector)
 
 
 @dataclass

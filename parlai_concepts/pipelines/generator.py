@@ -25,9 +25,10 @@ from ..decoding import (
     unwanted,
 )
 from ..nn import TokenScores, padded
+from ..ops.transfers import sent
 from ..replies import Reading, Reply
 from ..vocabulary import END, NULL, START, UNKNOWN, Lexicon
-from .base import Batch, C, Example, Figure, Generated, Loss, Pipeline
+from .base import Batch, C, Example, Figure, Generated, Loss, Pipeline, listed
 
 CPU = torch.device("cpu")
 # The unknown word stands for all words outside the vocabulary, so in a candidate each gets only
@@ -79,11 +80,16 @@ class Generator(Pipeline[C]):
 
     def inputs(self, batch: Batch) -> list[Any]:
         """On the network's device."""
-        return [part.to(self.device) if hasattr(part, "to") else part for part in batch.inputs]
+        return list(map(self._moved, batch.inputs))
+
+    def _moved(self, part: Any) -> Any:
+        if isinstance(part, Tensor):
+            return sent(part, self.device)
+        return part.to(self.device) if hasattr(part, "to") else part
 
     def targets(self, batch: Batch) -> Tensor:
         assert batch.targets is not None
-        return batch.targets.to(self.device)
+        return sent(batch.targets, self.device)
 
     def loss(self, batch: Batch, step: int = 0) -> Loss:
         return self.forced(batch)[0]
@@ -97,17 +103,17 @@ class Generator(Pipeline[C]):
         sums = [real, -scores.log_probs.detach(), -scores.folded_log_probs, scores.correct, unknown]
         totals = torch.stack(sums).sum(2)
         if batch.named_targets is not None:
-            named = self.network(*inputs, by_name := batch.named_targets.to(self.device))
+            named = self.network(*inputs, by_name := sent(batch.named_targets, self.device))
             cost, wrong = -named.log_probs.detach().sum(1), (by_name != NULL) & ~named.correct
             totals[3] = torch.where(cost < totals[1], totals[0] - wrong.sum(1), totals[3])
             totals[1:3] = totals[1:3].minimum(cost)
-        counts, losses, folded, correct, unknowns = totals.tolist()
+        counts, losses, folded, correct, unknowns = map(listed, totals)
         figures = {
             "loss": Figure(losses, counts),
             "ppl": Figure(folded, counts, perplexity=True),
             "unk_rate": Figure(unknowns, counts),
             "token_acc": Figure(correct, counts),
-            "token_em": Figure([right == n for right, n in zip(correct, counts, strict=True)]),
+            "token_em": Figure(listed(totals[3] == totals[0])),
         }
         return Loss(-scores.log_probs.sum(), real.sum(), figures, scores.log_probs), scores
 

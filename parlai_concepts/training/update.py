@@ -32,8 +32,8 @@ def summed(own: Tensor) -> Tensor:
     return own
 
 
-def gather_gradients(network: nn.Module, limit: float) -> float:
-    """Sum them over all processes, clip them to a norm of `limit`, and return their former norm."""
+def gather_gradients(network: nn.Module) -> Tensor:
+    """Sum them over all processes, and return their norm, for which the host has not waited."""
     grads = []
     for weights in network.parameters():
         if weights.requires_grad:
@@ -43,11 +43,16 @@ def gather_gradients(network: nn.Module, limit: float) -> float:
     if is_distributed():
         for pending in [dist.all_reduce(grad, async_op=True) for grad in grads]:
             pending.wait()
+    if not grads[0].is_cpu:
+        return torch.nn.utils.get_total_norm(grads, foreach=True)
     # By dot products, which a CPU computes several times faster than `torch.norm`.
-    norm = float(torch.stack([torch.dot(g.flatten(), g.flatten()) for g in grads]).sum().sqrt())
+    return torch.stack([torch.dot(g.flatten(), g.flatten()) for g in grads]).sum().sqrt()
+
+
+def clip_gradients(network: nn.Module, norm: float, limit: float) -> None:
     if 0 < limit < norm:
+        grads = [weights.grad for weights in network.parameters() if weights.grad is not None]
         torch._foreach_mul_(grads, limit / norm)
-    return norm
 
 
 def check_finite(loss: float, step: int, norm: float = 0.0) -> None:

@@ -1,95 +1,40 @@
-// The CPU kernels: a C library without torch or Python headers, called through ctypes.
-//
-// Every kernel is a loop over independent units (segments, rows or nodes) that write disjoint
-// outputs. So there are no atomics, and the bits do not depend on the number of threads.
-// Arrays are contiguous float32, and `_packed.py` and `_interface.py` have checked all sizes.
+// The CPU kernels of the operators. `cuda.cu` has the same ones.
 
-#include <algorithm>
-
-#include "vectors.h"
-
-using In = const float* __restrict;
-using Out = float* __restrict;
-
-// Segment s holds the items order[offsets[s] .. offsets[s + 1]); item i is in segment index[i].
-struct Segments {
-  const Int *index, *offsets, *order;
-  Int count, longest;
-};
-
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
-#define VECTORISED __attribute__((flatten, target_clones("arch=x86-64-v3", "default")))
-#else
-#define VECTORISED __attribute__((flatten))
-#endif
-
-#define UNPACK(...) __VA_ARGS__
-// Defines the exported function name(threads, units, parameters...), which runs the body that
-// follows once for each `unit`.
-#define KERNEL(name, parameters, arguments)                                              \
-  VECTORISED static void name##_unit(Int unit, UNPACK parameters);                       \
-  extern "C" void name(Int threads, Int units, UNPACK parameters) {                      \
-    const Int chunk = units / (16 * threads) + 1;                                        \
-    _Pragma("omp parallel for num_threads(threads) schedule(dynamic, chunk) if(threads > 1)") \
-    for (Int unit = 0; unit < units; ++unit) name##_unit(unit, UNPACK arguments);        \
-  }                                                                                      \
-  VECTORISED static void name##_unit(Int unit, UNPACK parameters)
+#include "kernel.h"
 
 namespace {
 
 constexpr float kMasked = -1e20f;
 
-// The items of one segment, for range-based loops.
-struct Items {
-  const Int *first, *last;
-  Items(const Segments& segments, Int segment)
-      : first(segments.order + segments.offsets[segment]),
-        last(segments.order + segments.offsets[segment + 1]) {}
-  const Int* begin() const { return first; }
-  const Int* end() const { return last; }
-  Int size() const { return last - first; }
-  Int operator[](Int i) const { return first[i]; }
-  // Narrows the items to the given one of several runs of `length`.
-  Items part(Int part, Int length) const {
-    Items run = *this;
-    run.first += std::min(part * length, size());
-    run.last = run.first + std::min(length, run.size());
-    return run;
-  }
-};
-
-// exp(x) for x <= 0 in a form that vectorises: 2^n times a polynomial in the remainder.
-INLINE float exp_negative(float x) {
-  const float clamped = x < -87.0f ? -87.0f : x;
-  const float shifted = clamped * 1.44269504f + 12582912.0f;  // 1.5 * 2^23 rounds to an integer
-  const float n = shifted - 12582912.0f;
-  const float r = (clamped - n * 0.693359375f) + n * 2.12194440e-4f;
-  float p = 1.0f / 720;
-  p = p * r + 1.0f / 120;
-  p = p * r + 1.0f / 24;
-  p = p * r + 1.0f / 6;
-  p = p * r + 0.5f;
-  p = p * r + 1.0f;
-  p = p * r + 1.0f;
-  std::uint32_t bits;
-  std::memcpy(&bits, &shifted, 4);
-  bits = (bits + 127) << 23;
-  float power;
-  std::memcpy(&power, &bits, 4);
-  return x < -87.0f ? 0.0f : p * power;
-}
-
 INLINE void fill(Out y, float value, Int size) {
   for (Int i = 0; i < size; ++i) y[i] = value;
 }
 
-INLINE void softmax_in_place(Out x, Int size) {
-  float peak = -3.4e38f, sum = 0;
-#pragma omp simd reduction(max : peak)
-  for (Int i = 0; i < size; ++i) peak = x[i] > peak ? x[i] : peak;
-#pragma omp simd reduction(+ : sum)
-  for (Int i = 0; i < size; ++i) sum += x[i] = exp_negative(x[i] - peak);
-  for (Int i = 0; i < size; ++i) x[i] /= sum;
+// `from` and `to` may be the same.
+INLINE void softmax(const float* from, float* to, Int size) {
+  if (size <= kLanes) {
+    const Block x = load_first(from, size, kLowest), powers = exp_negative(x - max_lanes(x));
+    return store_first(to, size, powers * (1 / sum_lanes(powers)));
+  }
+  const float peak = largest(from, size);
+  Block sums{};
+  for (Int i = 0; i < size; i += kLanes) {
+    const Block powers = exp_negative(load_first(from + i, size - i, kLowest) - peak);
+    store_first(to + i, size - i, powers), sums += powers;
+  }
+  const float scale = 1 / sum_lanes(sums);
+  for (Int i = 0; i < size; i += kLanes)
+    store_first(to + i, size - i, scale * load_first(to + i, size - i, 0));
+}
+
+// `grad` and `to` may be the same.
+INLINE void softmax_gradient(const float* grad, const float* weights, float* to, Int size) {
+  const auto at = [=](const float* x, Int i) { return load_first(x + i, size - i, 0); };
+  Block sums{};
+  for (Int i = 0; i < size; i += kLanes) sums += at(grad, i) * at(weights, i);
+  const float mean = sum_lanes(sums);
+  for (Int i = 0; i < size; i += kLanes)
+    store_first(to + i, size - i, at(weights, i) * (at(grad, i) - mean));
 }
 
 // scores[j] = query . memory[items[j]].
@@ -118,14 +63,14 @@ INLINE auto passed(float flow, const float* node, const float* relation, const f
 
 KERNEL(softmax_forward, (In scores, Segments segments, Out weights), (scores, segments, weights)) {
   const Items items(segments, unit);
-  float peak = -3.4e38f, sum = 0;
+  if (items.consecutive()) return softmax(scores + items[0], weights + items[0], items.size());
+  float peak = kLowest, sum = 0;
   for (Int i : items) peak = scores[i] > peak ? scores[i] : peak;
   for (Int first = 0; first < items.size(); first += kLanes) {
     const Int count = std::min(kLanes, items.size() - first);
-    float block[kLanes];
-    for (Int j = 0; j < kLanes; ++j) block[j] = scores[items[first + std::min(j, count - 1)]];
-#pragma omp simd
-    for (Int j = 0; j < kLanes; ++j) block[j] = exp_negative(block[j] - peak);
+    Block block{};
+    for (Int j = 0; j < count; ++j) block[j] = scores[items[first + j]] - peak;
+    block = exp_negative(block);
     for (Int j = 0; j < count; ++j) sum += weights[items[first + j]] = block[j];
   }
   const float scale = 1 / sum;
@@ -135,6 +80,9 @@ KERNEL(softmax_forward, (In scores, Segments segments, Out weights), (scores, se
 KERNEL(softmax_backward, (In grad, In weights, Segments segments, Out grad_scores),
        (grad, weights, segments, grad_scores)) {
   const Items items(segments, unit);
+  if (items.consecutive())
+    return softmax_gradient(grad + items[0], weights + items[0], grad_scores + items[0],
+                            items.size());
   float mean = 0;
   for (Int i : items) mean += grad[i] * weights[i];
   for (Int i : items) grad_scores[i] = weights[i] * (grad[i] - mean);
@@ -164,7 +112,7 @@ KERNEL(read_forward,
   const Items items(segments, rows.index[unit]);
   float* row = weights + unit * segments.longest;
   score_items(row, queries + unit * dim, memory, items, dim);
-  softmax_in_place(row, items.size());
+  softmax(row, row, items.size());
   mix_items(reads + unit * dim, row, memory, items, dim);
 }
 
@@ -176,8 +124,7 @@ KERNEL(read_backward,
   In weight = weights + unit * segments.longest;
   float* row = grad_scores + unit * segments.longest;
   score_items(row, grad + unit * dim, memory, items, dim);
-  const float mean = dot(row, weight, items.size());
-  for (Int j = 0; j < items.size(); ++j) row[j] = weight[j] * (row[j] - mean);
+  softmax_gradient(row, weight, row, items.size());
   mix_items(grad_queries + unit * dim, row, memory, items, dim);
 }
 

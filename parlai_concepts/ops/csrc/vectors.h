@@ -1,4 +1,4 @@
-// Loops over the columns of short vectors, for cpu.cpp.
+// Loops over the columns of short vectors.
 //
 // A compiler's own vectorised loop ends in scalar code, which at a width of 100 takes most of the
 // time. These end on one more whole block, which overlaps the block before it.
@@ -14,12 +14,18 @@ using Int = std::int64_t;
 
 #define INLINE static inline __attribute__((always_inline))
 
-#ifdef __x86_64__
+#if defined(__AVX512F__)
+#include <immintrin.h>
+constexpr Int kLanes = 16;
+#elif defined(__x86_64__)
 constexpr Int kLanes = 8;
 #else
 constexpr Int kLanes = 4;
 #endif
 using Block = float __attribute__((vector_size(4 * kLanes)));
+using Bits = std::uint32_t __attribute__((vector_size(4 * kLanes)));
+
+constexpr float kLowest = -3.4e38f;
 
 template <typename Value>
 struct At {
@@ -78,10 +84,62 @@ INLINE void for_columns(Int dim, Body body) {
   body(At<Block>{dim - kLanes});
 }
 
+#ifdef __AVX512F__
+INLINE __mmask16 first_lanes(Int count) { return _bzhi_u32(0xffff, count < 16 ? count : 16); }
+INLINE Block load_first(const float* x, Int count, float rest) {
+  return _mm512_mask_loadu_ps(_mm512_set1_ps(rest), first_lanes(count), x);
+}
+INLINE void store_first(float* y, Int count, const Block& x) {
+  _mm512_mask_storeu_ps(y, first_lanes(count), x);
+}
+INLINE float sum_lanes(const Block& x) { return _mm512_reduce_add_ps(x); }
+INLINE float max_lanes(const Block& x) { return _mm512_reduce_max_ps(x); }
+#else
+// A block of which at most `count` lanes come from memory.
+INLINE Block load_first(const float* x, Int count, float rest) {
+  if (count >= kLanes) return At<Block>{0}(x);
+  Block block;
+  for (Int i = 0; i < kLanes; ++i) block[i] = i < count ? x[i] : rest;
+  return block;
+}
+INLINE void store_first(float* y, Int count, const Block& x) {
+  if (count >= kLanes) return At<Block>{0}.store(y, x);
+  for (Int i = 0; i < kLanes; ++i)
+    if (i < count) y[i] = x[i];
+}
 INLINE float sum_lanes(const Block& x) {
   float sum = (x[0] + x[2]) + (x[1] + x[3]);
   if constexpr (kLanes == 8) sum += (x[kLanes - 4] + x[kLanes - 2]) + (x[kLanes - 3] + x[kLanes - 1]);
   return sum;
+}
+INLINE float max_lanes(const Block& x) {
+  float peak = x[0];
+  for (Int i = 1; i < kLanes; ++i) peak = x[i] > peak ? x[i] : peak;
+  return peak;
+}
+#endif
+
+INLINE Block larger(const Block& x, const Block& y) { return x > y ? x : y; }
+
+INLINE float largest(const float* x, Int size) {
+  Block peaks = Block{} + kLowest;
+  for (Int i = 0; i < size; i += kLanes) peaks = larger(load_first(x + i, size - i, kLowest), peaks);
+  return max_lanes(peaks);
+}
+
+// exp(x) for x <= 0, as 2^n times a polynomial in the remainder.
+INLINE Block exp_negative(const Block& x) {
+  const Block clamped = x < -87.0f ? Block{} - 87.0f : x;
+  const Block shifted = clamped * 1.44269504f + 12582912.0f;  // 1.5 * 2^23 rounds to an integer
+  const Block n = shifted - 12582912.0f;
+  const Block r = (clamped - n * 0.693359375f) + n * 2.12194440e-4f;
+  Block p = r * (1.0f / 720) + 1.0f / 120;
+  p = p * r + 1.0f / 24;
+  p = p * r + 1.0f / 6;
+  p = p * r + 0.5f;
+  p = p * r + 1.0f;
+  p = p * r + 1.0f;
+  return x < -87.0f ? Block{} : p * (Block)(((Bits)shifted + 127) << 23);
 }
 
 // The sum of term(at) over all columns.
@@ -92,13 +150,14 @@ INLINE float sum_columns(Int dim, Term term) {
     for (Int d = 0; d < dim; ++d) sum += term(At<float>{d});
     return sum;
   }
-  static constexpr float kRamp[] = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
+  static constexpr float kRamp[] = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+                                    1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
   Block even{}, odd{};
   Int d = 0;
   for (; d + 2 * kLanes <= dim; d += 2 * kLanes)
     even += term(At<Block>{d}), odd += term(At<Block>{d + kLanes});
   if (d + kLanes <= dim) even += term(At<Block>{d}), d += kLanes;
-  if (d < dim) odd += At<Block>{8 - kLanes + dim - d}(kRamp) * term(At<Block>{dim - kLanes});
+  if (d < dim) odd += At<Block>{16 - kLanes + dim - d}(kRamp) * term(At<Block>{dim - kLanes});
   return sum_lanes(even + odd);
 }
 
@@ -130,12 +189,14 @@ INLINE void sum_vectors(float* out, Int dim, Int size, Terms terms) {
     }
     return;
   }
+  constexpr int kSome = kLanes == 16 ? 7 : 5;  // for the paper's width of 100
   for (Int d = 0; d < dim;) {
     const Int left = (dim - d + kLanes - 1) / kLanes;
-    const Int blocks = left >= 8 ? 8 : left >= 5 ? 5 : left >= 2 ? 2 : 1;
+    const Int blocks = left >= 8 ? 8 : left >= kSome ? kSome : left >= 4 ? 4 : left >= 2 ? 2 : 1;
     const Int end = d + blocks * kLanes, last = (end < dim ? end : dim) - kLanes;
     if (blocks == 8) sum_blocks<8>(out, d, last, size, terms);
-    if (blocks == 5) sum_blocks<5>(out, d, last, size, terms);
+    if (blocks == kSome) sum_blocks<kSome>(out, d, last, size, terms);
+    if (blocks == 4) sum_blocks<4>(out, d, last, size, terms);
     if (blocks == 2) sum_blocks<2>(out, d, last, size, terms);
     if (blocks == 1) sum_blocks<1>(out, d, last, size, terms);
     d = end;

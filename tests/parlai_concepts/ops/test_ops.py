@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from parlai_concepts.ops import MASKED, GraphOps, PackedEdges, Segments, _backends, _cpu
-from parlai_concepts.ops._trials import TOLERANCES, trials
+from parlai_concepts.ops._trials import TOLERANCES, Trial, trials
 
 NAMES = list(trials(0, 1, 1, 1))
 BACKENDS = ["native", "torch", pytest.param("torch_scatter", marks=pytest.mark.scatter)]
@@ -55,6 +55,31 @@ def test_hubs_give_the_same_bits_on_any_number_of_threads(name):
         torch.set_num_threads(1)
     assert_close(threaded, single, rtol=0, atol=0)
     assert_close(single, expected, rtol=1e-3, atol=1e-3)
+
+
+def test_the_kernels_for_processors_without_avx512(monkeypatch, request):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
+    _cpu.library.cache_clear()
+    request.addfinalizer(_cpu.library.cache_clear)
+    assert not hasattr(_cpu.library(), "multiply")
+    for dim in (3, 8, 37, 100):
+        for trial in trials(seed=0, nodes=3, edges=dim, dim=dim).values():
+            assert trial.error(GraphOps("native"), torch.float32) < 1e-4
+
+
+@pytest.mark.parametrize("size", [1, 7, 16, 17, 50])
+def test_softmax_over_consecutive_items(size):
+    segments = Segments.from_sizes([size, 0, 3, size])
+    trial = Trial(lambda ops, x: ops.segment_softmax(x, segments), [torch.randn(2 * size + 3)], 0)
+    assert trial.error(GraphOps("native"), torch.float32) < 1e-5
+
+
+def test_a_second_derivative_is_refused():
+    scores = torch.randn(2, requires_grad=True)
+    weights = GraphOps("native").segment_softmax(scores, Segments([0, 0], 1))
+    (grad,) = torch.autograd.grad(weights.square().sum(), scores, create_graph=True)
+    with pytest.raises(RuntimeError, match="differentiate twice"):
+        grad.sum().backward()
 
 
 @pytest.mark.slow
