@@ -26,7 +26,7 @@ install: $(VENV)/.installed
 
 $(VENV)/.dependencies: requirements.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install "$(TORCH)" -r requirements.txt
+	$(BIN)/pip install "$(TORCH)" -r requirements.txt onnxruntime onnx
 	$(BIN)/pip install --no-deps parlai==1.7.2
 	touch $@
 

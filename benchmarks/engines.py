@@ -5,6 +5,7 @@ A rival that is not installed is left out. To have them all:
 """
 
 import copy
+import logging
 import math
 import time
 from abc import ABC, abstractmethod
@@ -36,16 +37,15 @@ class Base:
         self.tokenizer: Any = AutoTokenizer.from_pretrained(name)
 
     def engines(self, only: Collection[str] = ()) -> dict[str, "Engine"]:
-        kinds = {
-            "transformers, float32": Transformers,
-            "torchao": find_spec("torchao") and Torchao,
-            "CTranslate2": find_spec("ctranslate2") and CTranslate2,
-            "llama.cpp": find_spec("llama_cpp") and find_spec("gguf") and LlamaCpp,
-            "ONNX Runtime": OnnxRuntime,
+        kinds: dict[str, tuple[type[Engine], str]] = {
+            "transformers, float32": (Transformers, "transformers"),
+            "torchao": (Torchao, "torchao"),
+            "CTranslate2": (CTranslate2, "ctranslate2"),
+            "llama.cpp": (LlamaCpp, "llama_cpp"),
+            "ONNX Runtime": (OnnxRuntime, "onnxruntime"),
         }
-        return {
-            name: kind(self) for name, kind in kinds.items() if kind and name in (only or kinds)
-        }
+        wanted = ((name, *kinds[name]) for name in only or kinds)
+        return {name: kind(self) for name, kind, module in wanted if find_spec(module)}
 
 
 class Engine(ABC):
@@ -166,7 +166,7 @@ class LlamaCpp(Engine):
             if name.endswith(("q_proj.weight", "k_proj.weight")):  # it rotates neighbours
                 halves = array.reshape(-1, 2, config.head_dim // 2, array.shape[1])
                 array = halves.swapaxes(1, 2).reshape(array.shape)
-            own = names.get_name(name, (".weight", ".bias"))
+            own = str(names.get_name(name, (".weight", ".bias")))
             if array.ndim > 1 and "wpe" not in name:
                 writer.add_tensor(own, gguf.quantize(array.copy(), narrow), raw_dtype=narrow)
             else:
@@ -181,6 +181,7 @@ class LlamaCpp(Engine):
     def context(self) -> Any:
         import llama_cpp
 
+        logging.getLogger("llama-cpp-python").setLevel(logging.ERROR)
         llama_cpp.llama_backend_init()
         settings = llama_cpp.llama_context_default_params()
         settings.n_ctx, settings.n_batch, settings.n_seq_max = 16 * 512, 16 * 512, 16

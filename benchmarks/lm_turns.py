@@ -68,7 +68,11 @@ async def short_reply(batcher: Batcher, text: str, beside: int) -> float:
     begun = set[int]()
 
     def long(number: int) -> Request:
-        return Request([LONG], watch=lambda text: (text and begun.add(number)) or True)
+        def watch(text: str) -> bool:
+            begun.update([number] * bool(text))
+            return True
+
+        return Request([LONG], watch=watch)
 
     others = batcher.submit(list(map(long, range(beside))))
     while len(begun) < beside:

@@ -32,7 +32,8 @@ class Architecture(ABC):
     def embed(self, ids: NDArray[Any], places: NDArray[Any]) -> Any:
         return self._table[ids]
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path, usual: Tensor) -> None:
+        """:param usual: a typical one of the last states."""
         graph, x, outputs = Graph(folder / "body.onnx"), "vectors", dict[str, str]()
         angles = [graph.constant(table) for table in self.angles()]
         for number, block in enumerate(self.blocks):
@@ -62,9 +63,11 @@ class Architecture(ABC):
         outputs["states"] = self.norm(graph, self.last_norm, x)
         graph.save(inputs | {f"past{n}": cache for n in self.caches}, outputs)
 
-        # What all tokens' vectors share moves all logits alike, and would only use up bits.
+        # What all tokens' vectors share moves all logits alike, and what all states share is a
+        # bias. Both are large in GPT-2, and would only use up bits.
         graph, weight = Graph(folder / "head.onnx"), self.lm.get_output_embeddings().weight
-        logits = graph.linear("states", weight - weight.mean(0))
+        weight = weight - weight.mean(0)
+        logits = graph.linear(graph("Sub", "states", usual), weight, weight @ usual)
         graph.save({"states": ("float32", ["rows", self.dim])}, {"logits": logits})
 
     def angles(self) -> Iterable[Tensor]:

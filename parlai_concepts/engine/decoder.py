@@ -54,20 +54,21 @@ class Decoder:
         """None where the plain path is to run. The adapters of `lm` must be merged."""
 
         def write(folder: Path) -> None:
-            architecture_of(lm).write(folder)
-            cls(lm, folder)._check(tokenizer(_PROBE).input_ids)
+            model, ids = architecture_of(lm), tokenizer(_PROBE).input_ids
+            plain = lm(torch.tensor([ids]), output_hidden_states=True)
+            model.write(folder, (states := plain.hidden_states[-1][0]).median(0).values)
+            cls(lm, folder)._check(ids, states, plain.logits[0])
 
         settings = {key: v for key, v in lm.config.to_dict().items() if key != "_name_or_path"}
         return converted(name, lm, engine, write, lambda folder: cls(lm, folder), settings)
 
-    def _check(self, ids: list[int]) -> None:
+    def _check(self, ids: list[int], plain_states: Tensor, plain_logits: Tensor) -> None:
         """A model may have a setting that its graph does not follow, or may suffer from int8."""
-        plain = self._model.lm(torch.tensor([ids]), output_hidden_states=True)
         text, states = self.read(ids[:-1], len(ids) - 1)
         states = torch.cat([states, self.step([([text], ids[-1:])])[0][1]])
-        theirs, ours = plain.logits[0].log_softmax(1), self.logits(states).log_softmax(1)
+        theirs, ours = plain_logits.log_softmax(1), self.logits(states).log_softmax(1)
         divergence = (theirs.exp() * (theirs - ours)).sum(1).mean()
-        cosine = torch.cosine_similarity(states, plain.hidden_states[-1][0]).mean()
+        cosine = torch.cosine_similarity(states, plain_states).mean()
         if not (divergence < _MOST_DIVERGENCE and cosine > _LEAST_COSINE):
             raise ValueError("its predictions change too much")
 

@@ -182,11 +182,6 @@ class Base(nn.Module):
         states, logits, output = self._run(tokens, list(last), use_cache=True, **inputs)
         return states.float(), logits.float(), KeyValues(output[self._cache_name], real)
 
-    def logits(self, states: Tensor) -> Tensor:
-        """Only the engine gives these. A model of transformers may do more to them in its call."""
-        assert self.decoder
-        return self.decoder.logits(states)
-
     def log_probs(self, logits: Tensor, ids: Tensor) -> Tensor:
         """Those of `ids` [rows, ...], of which the first column may hold the end token."""
         ends = (self.ends - SPECIAL).expand(len(ids), -1)

@@ -1,13 +1,15 @@
 """The base and the graph's head as one model. Its saved state holds only what is trained."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
+from torch.nn import functional as F
 
 from ...decoding import Network, Step
 from ...nn import Matches, Pending, previous_words, score_spans
@@ -21,6 +23,8 @@ from .pointer import Names, Pointer
 from .spelling import Offer
 from .subwords import Subwords
 
+_TINY = 1e-20
+
 
 @dataclass
 class Encoded:
@@ -30,7 +34,6 @@ class Encoded:
     examples: NDArray[np.intp]  # which one each row reads
     knowledge: Any = None  # it needs the base's first step
     rows: Segments | None = None  # `examples`, once a step has needed them
-    known: Tensor | None = None  # the base's states along the one reply that all rows begin
 
 
 class Scores(NamedTuple):
@@ -41,7 +44,10 @@ class Notes(NamedTuple):
     scores: Tensor  # of the central and two-hop concepts
     copied: Tensor  # each concept's share in the probability of each form's first token
     previous: Tensor  # the probability that the token before this step had
-    states: Tensor  # the base's
+    # What the base alone made of the step.
+    states: Tensor
+    firsts: Tensor  # its probability of each form's first token
+    word: Tensor  # the probability that it gave the token before this step
 
 
 class State(NamedTuple):
@@ -49,10 +55,11 @@ class State(NamedTuple):
     pending: Pending
     said: Tensor  # [rows, spellings]
     written: Tensor  # [rows, time]
+    as_words: Tensor  # the share that `pending.words` has of the base's probabilities. [rows, 1]
 
     def select(self, rows: Tensor) -> "State":
         pending = Pending(*(part[rows] for part in self.pending))
-        return State(self.past.select(rows), pending, self.said[rows], self.written[rows])
+        return State(self.past.select(rows), pending, *(part[rows] for part in self[2:]))
 
 
 class ConceptLm(Network):
@@ -76,18 +83,40 @@ class ConceptLm(Network):
         return replace(encoded, examples=encoded.examples[np.asarray(rows)], rows=None)
 
     def force(self, encoded: Encoded, replies: Tensor) -> Scores:
+        states, logits = self.base.read([encoded.prompts[i] for i in encoded.examples], replies)
+        return self._score(encoded, replies, states, partial(self.base.log_probs, logits))
+
+    def force_again(
+        self, encoded: Encoded, replies: Tensor, notes: Sequence[Notes], offered: Tensor
+    ) -> Scores:
+        """`force` without the base, for beginnings of a reply that it wrote from the same prompt.
+
+        :param notes: of that reply's steps, and of one more.
+        :param offered: the spellings at that time, of which `encoded` has some.
+        """
+        _, _, _, states, firsts, words = map(torch.stack, zip(*notes, strict=True))
+        table = torch.cat([words[1:], firsts[:-1]], 1).log().clamp_min(MASKED).to(replies.device)
+        columns = replies.new_zeros(self.base.size)
+        columns[offered[..., 0].flatten().long()] = torch.arange(1, table.shape[1]).to(columns)
+        time = (replies != NULL).nonzero()[:, 1]
+
+        def log_probs(ids: Tensor) -> Tensor:
+            return table[time].gather(1, F.pad(columns[ids[:, 1:]], (1, 0)))
+
+        return self._score(encoded, replies, states.to(table)[time], log_probs)
+
+    def _score(
+        self, encoded: Encoded, replies: Tensor, states: Tensor, base: Callable[[Tensor], Tensor]
+    ) -> Scores:
+        """:param base: as `Base.log_probs`, after each of the `states`."""
         real = replies != NULL
         row, time = real.nonzero().T
-        if encoded.known is None:
-            states, logits = self.base.read([encoded.prompts[i] for i in encoded.examples], replies)
-        else:
-            states, logits = encoded.known[time], self.base.logits(encoded.known)[time]
         rows = self._rows(encoded, encoded.examples[row.cpu().numpy()])
         knowledge = self._encode(encoded, states[time == 0], rows.index[time == 0])
         spellings = encoded.offer.spellings[rows.index]
         allowed = self._allowed(spellings, previous_words(replies)[real])
         ids = torch.cat([replies[real][:, None], spellings[..., 0].flatten(1)], 1)
-        words, fits = self.base.log_probs(logits, ids).tensor_split([1], 1)
+        words, fits = base(ids).tensor_split([1], 1)
         fits = fits.view_as(allowed).masked_fill(~allowed, MASKED)
         matches = Matches.of(spellings.flatten(1, 2), allowed.flatten(1), replies)
         said = matches.said(real).view_as(allowed).any(2)
@@ -109,6 +138,7 @@ class ConceptLm(Network):
         if state:
             states, logits, past = self.base.step(words, state.past)
             previous = state.pending.chance(words, spellings)
+            word = state.pending.words.gather(1, words[:, None]) / state.as_words
             mass, alive, free, finished = state.pending.after(words, spellings)
             said, written = state.said | finished, torch.cat([state.written, words[:, None]], 1)
         else:
@@ -116,32 +146,37 @@ class ConceptLm(Network):
             encoded.knowledge = self._encode(encoded, states, rows.index)
             mass, free = states.new_zeros(spellings.shape), states.new_ones(len(words), 1)
             alive, said = mass.bool(), mass[:, :, 0].bool()
-            previous, written = free, words[:, None][:, :0]
+            previous, word, written = free, free, words[:, None][:, :0]
 
         as_words, firsts = self.base.distribution(logits), spellings[:, :, 0].long()
         if any(encoded.exact) and self.head.strength:
             for own, example, ids in zip(as_words, encoded.examples, written.tolist(), strict=True):
                 encoded.exact[example].mend(own, ids)
-        fits = as_words.gather(1, firsts).log().clamp_min(MASKED).view_as(allowed)
+        fits = (own_firsts := as_words.gather(1, firsts)).log().clamp_min(MASKED).view_as(allowed)
         times, was_said = free.new_full(free.shape, written.shape[1]), said.view_as(allowed).any(2)
         choice = self.head(
             states, fits.masked_fill(~allowed, MASKED), was_said, times, encoded.knowledge, rows
         )
         mass[:, :, 0], alive[:, :, 0] = free * _exp(choice.copies), allowed.flatten(1)
-        as_words = as_words * (free * choice.word_share.exp())
+        as_words *= (share := (free * choice.word_share.exp()).clamp_min(_TINY))
         copied = spellings.long().masked_fill(~alive, -1).flatten(1)  # the kernels skip a -1
         probs = self.head.ops.scatter_copy(as_words, mass.flatten(1), copied, self.base.size)
         shares = (mass[:, :, 0] / probs.gather(1, firsts).clamp_min(1e-30)).view_as(allowed)
-        next_state = State(past, Pending(mass, alive, as_words), said, written)
-        return Step(probs, Notes(choice.scores, shares, previous, states), next_state)
+        next_state = State(past, Pending(mass, alive, as_words), said, written, share)
+        notes = Notes(choice.scores, shares, previous, states, own_firsts, word)
+        return Step(probs, notes, next_state)
 
     def _step_alone(self, words: Tensor, encoded: Encoded, past: Any) -> Step:
-        """With no name on offer there is nothing to copy or to explain, and the state is the base's."""
+        """With no name on offer, there is nothing to copy or explain. The state is the base's."""
         if past is None:
             _, logits, past = self.base.begin([encoded.prompts[i] for i in encoded.examples])
         else:
             _, logits, past = self.base.step(words, past)
-        return Step(self.base.distribution(logits), Notes(*[logits[:, :0].clone()] * 4), past)
+        return Step(
+            self.base.distribution(logits),
+            Notes(*[logits[:, :0].clone()] * len(Notes._fields)),
+            past,
+        )
 
     def _encode(self, encoded: Encoded, states: Tensor, examples: Tensor) -> Any:
         offer: Any = encoded.offer

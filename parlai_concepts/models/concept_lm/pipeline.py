@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import torch
+from torch import Tensor
 
 from concept_io import longest_ending
 from kg import Graph, concept_key, inflections
@@ -272,7 +273,8 @@ class ConceptLmPipeline(Generator[ConceptLmConfig]):
         for (concept, _), *_ in said:
             concept["cause"] = False
         if self.config.explain and (measured := [one for one in said if one.without]):
-            for one, pair in zip(measured, self._with_and_without(measured, best), strict=True):
+            pairs = self._with_and_without(measured, best, batch.inputs[1].spellings[row])
+            for one, pair in zip(measured, pairs, strict=True):
                 one.explained[0].update(weighed(*pair))
         found, listed = [one.explained for one in said], {concept_key(s.span.concept) for s in said}
         for name in example.steering.favour:
@@ -286,7 +288,7 @@ class ConceptLmPipeline(Generator[ConceptLmConfig]):
 
     @torch.no_grad()
     def _with_and_without(
-        self, said: Sequence[Said], reply: Hypothesis
+        self, said: Sequence[Said], reply: Hypothesis, offered: Tensor
     ) -> list[tuple[float, float]]:
         """The log-probability of each concept's tokens, and the same without its path."""
         ends = [len(self.subwords.text(reply.ids[: time + 1])) for time in range(len(reply.ids))]
@@ -297,13 +299,14 @@ class ConceptLmPipeline(Generator[ConceptLmConfig]):
         others = [replace(cast(Prompted, one.without), response=None) for one in said]
         beginnings = padded([reply.ids[: place.stop] for place in places], self.device)
         encoded = self.start(self.collate(others))
-        if self.network.base.decoder and not self.network.chooser:  # the base never saw the paths
-            times = range(beginnings.shape[1])
-            encoded.known = torch.stack([reply.notes(time).states for time in times])
-        lacking = self.network.force(encoded, beginnings).log_probs
+        notes = list(map(reply.notes, range(beginnings.shape[1] + 1)))
+        if self.network.chooser:
+            lacking = self.network.force(encoded, beginnings).log_probs
+        else:  # the base never saw the paths
+            lacking = self.network.force_again(encoded, beginnings, notes, offered).log_probs
         return [
             (
-                sum(math.log(reply.notes(time + 1).previous) for time in place),
+                sum(math.log(notes[time + 1].previous) for time in place),
                 float(own[place.start : place.stop].sum()),
             )
             for place, own in zip(places, lacking, strict=True)

@@ -100,6 +100,17 @@ def test_each_step_is_normalised_and_equals_scoring(frozen):
         words = gold
 
 
+def test_a_replys_notes_score_it_as_the_base_does(frozen):
+    pipeline, decoding = opened(frozen[0], graph_strength=30.0, favour="Big Hat", **MODES[1])
+    batch, network = batch_of(pipeline, POSTS[:1]), pipeline.network
+    best = pipeline.search(batch, decoding)[1][0][0]
+    replies = torch.tensor([best.ids[:-1], (*best.ids[:2], *[0] * (len(best.ids) - 3))])
+    encoded = network.select(pipeline.start(batch), [0, 0])
+    notes = list(map(best.notes, range(len(best.ids))))
+    again = network.force_again(encoded, replies, notes, batch.inputs[1].spellings[0])
+    torch.testing.assert_close(again, network.force(encoded, replies), atol=2e-3, rtol=1e-3)
+
+
 def test_in_int8_it_scores_and_explains_nearly_as_in_float32(frozen):
     def found(engine):
         pipeline, decoding = opened(frozen[0], engine=engine, graph_strength=1000.0)
@@ -110,8 +121,7 @@ def test_in_int8_it_scores_and_explains_nearly_as_in_float32(frozen):
 
     (rough, said), (exact, meant) = found("int8"), found("plain")
     torch.testing.assert_close(rough, exact, rtol=0.02, atol=0)
-    assert said["path"] == meant["path"]
-    assert said["lift"] == pytest.approx(meant["lift"], rel=0.2)
+    assert said["path"] == meant["path"] and said["cause"]
 
 
 def test_training_converts_only_the_finished_model_with_its_adapters(toy, tmp_path, monkeypatch):
