@@ -71,6 +71,8 @@ class SuggestPipeline(Pipeline[SuggestConfig]):
         return self.reader
 
     def collate(self, examples: Sequence[Example], training: bool = False) -> Batch:
+        if not training:
+            self.leave_training()
         return Batch(examples, [example.response for example in examples])
 
     def _turns(self, example: Example) -> list[str]:

@@ -9,7 +9,7 @@ from scipy import sparse
 from torch import Tensor
 
 from ...support.slots import SLOT
-from .archive import Archive, Numbers, bags_of
+from .archive import Archive, Numbers
 from .bridge import Bridge
 from .index import Index, blended
 
@@ -73,17 +73,19 @@ def cosines(some: Any, others: Any, weights: Numbers) -> Tensor:
     return torch.from_numpy((some @ others.T).toarray() / (lengths[0] * lengths[1].T)).float()
 
 
-def shared_words(texts: Sequence[str]) -> Tensor:
-    """Dice's coefficient of the words of each two texts. Slots do not count."""
-    bags = torch.from_numpy(bags_of((SLOT.sub("", text) for text in texts), {}, True).toarray())
-    sizes = bags.sum(1)
-    return 2 * (bags @ bags.T) / (sizes + sizes[:, None]).clamp(min=1)
+def shared_words(bags: Any, counted: Numbers) -> Tensor:
+    """Dice's coefficient of each two bags, in the words that are `counted`."""
+    own = sparse.csr_matrix((counted[bags.indices], bags.indices, bags.indptr), bags.shape)
+    shared = torch.from_numpy((own @ own.T).toarray())
+    sizes = shared.diagonal()
+    return 2 * shared / (sizes + sizes[:, None]).clamp(min=1)
 
 
 class Ranker:
     def __init__(self, archive: Archive, bridge: Bridge) -> None:
         self.archive, self.bridge, self.index = archive, bridge, Index(archive)
         self._concepts = bridge.concepts.numpy()
+        self._no_slot = np.array([not SLOT.fullmatch(w) for w in archive.columns], np.float32)
 
     def retrieve(self, queries: Queries, without: int = -1) -> Pool:
         """:param without: a conversation to pass over, since it is the query's own."""
@@ -94,7 +96,8 @@ class Ranker:
         )
         turns = turns[archive.owners[turns] != without]
         texts, vectors = [archive.turns[turn] for turn in turns], archive.vectors_of(turns)
-        return Pool(turns, texts, vectors, shared_words(texts), vectors @ vectors.T)
+        same_words = shared_words(archive.bags[turns], self._no_slot)
+        return Pool(turns, texts, vectors, same_words, vectors @ vectors.T)
 
     def fit(self, queries: Queries, vectors: Tensor, bags: Any) -> Tensor:
         """[queries, replies], for any replies."""

@@ -154,6 +154,23 @@ def test_tuning_on_answers_alone_teaches_new_words_and_survives_packing(folder, 
         assert chatbot.reply(f"what is the {word} of Zip S1").details["answers"] == [answer]
 
 
+def test_training_converts_only_the_model_that_it_ends_with(folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("PARLAI_CONCEPTS_CACHE", str(tmp_path))
+    questions = [(f"what is the damage of {name}", [row[2]]) for name, row in PRODUCTS.items()]
+    task = (
+        "-t",
+        "graph_questions",
+        "--questions",
+        write_questions(tmp_path / "q.jsonl", questions),
+    )
+    model = ("-m", "graph_chat", "--init-model", folder / "start", "--kg", folder / "catalogue.tsv")
+    limits = ("-tstep", 3, "-vstep", 1, "-bs", 2, "--precision", "fp32", "--engine", "int8")
+    train(*model, *task, *limits, "-mf", tmp_path / "model")
+    Chatbot.load(tmp_path / "model", engine="int8").reply("what is the damage of Zip S1")
+    converted = sorted(path.stem for path in tmp_path.glob("engines/*/*.onnx"))
+    assert converted == ["encoder", "encoder", "scorer"]  # with its adapters, and without
+
+
 def test_questions_whose_answers_the_graph_lacks_are_refused_for_training(folder, tmp_path):
     questions = [(f"who designed {name}", ["Ann Lee"]) for name in PRODUCTS]
     task = (

@@ -17,8 +17,9 @@ from parlai_concepts.checkpoint import read_checkpoint, write_checkpoint
 from parlai_concepts.models.suggest import building, index
 from parlai_concepts.models.suggest.config import SuggestConfig
 from parlai_concepts.models.suggest.ranking import query_of
-from parlai_concepts.models.suggest.reader import Reader
+from parlai_concepts.models.suggest.reader import Reader, words_of
 from parlai_concepts.models.suggest.suggester import stored_in
+from parlai_concepts.support.slots import SLOT
 
 SECRET = ["the zebra ate my violin, signed xylophonist", "Quantum marmalade will mend it."]
 LOG = tickets(150) | {"T-secret": SECRET}
@@ -53,6 +54,27 @@ def update(capsys, model, *more):
     capsys.readouterr()
     main(["update_replies", "-mf", str(model), *map(str, more), "--json"])
     return json.loads(capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("stored", ["plain", "int8"])
+def test_an_archive_of_either_engine_serves_both(built, stored, tmp_path, monkeypatch):
+    monkeypatch.setenv("PARLAI_CONCEPTS_CACHE", str(tmp_path))
+    train(*flags(built.log, built.encoder), "--engine", stored, "-mf", tmp_path / "model")
+    assert len(list(tmp_path.glob("engines/*/*.onnx"))) == (stored == "int8")
+    for engine in ("plain", "int8"):
+        chatbot = Chatbot.load(tmp_path / "model", engine=engine)
+        assert chatbot._speaker.pipeline.reader.encoder.in_int8(False) == (engine == "int8")
+        for problem in list(PROBLEMS)[:5]:
+            assert PROBLEMS[problem] in chatbot.reply(f"please help, {problem}").text
+
+
+def test_the_words_that_replies_share_are_those_of_their_texts_without_slots(built):
+    ranker = built.chatbot._speaker.pipeline.suggester.ranker
+    pool = ranker.retrieve(query_of(ranker.archive, ranker.archive.replies[0]))
+    words = [set(words_of(SLOT.sub("", text))) for text in pool.texts]
+    dice = [[2 * len(a & b) / (len(a) + len(b)) for a in words] for b in words]
+    assert any(map(SLOT.search, pool.texts))
+    torch.testing.assert_close(pool.same_words, torch.tensor(dice))
 
 
 @pytest.mark.parametrize("problem", list(PROBLEMS)[:5])
