@@ -54,7 +54,8 @@ class _Products:
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         weight, bias = narrowed(weight), None if bias is None else narrowed(bias)
         self.dtype = weight.dtype
-        self.forward, self.backward = PackedWeight(weight, bias), PackedWeight(weight.T)
+        # The backward pass begins with the fewest rows.
+        self.forward, self.backward = PackedWeight(weight, bias), PackedWeight(weight.T, None, 1)
         self.inputs: list[Tensor] = []
         self.grads: list[Tensor] = []
 

@@ -17,6 +17,7 @@ RUNTIMES: dict[str, Any] = {"cpu": _cpu, "cuda": _cuda}
 _Grads = tuple[Tensor | None, ...]
 EXP_WORK = 10  # an exponential costs about this many multiplications
 _SHORTEST_PART = 256
+_LANES, _WIDEST_IN_REGISTERS = 16, 128
 
 
 def _runtime(tensor: Tensor) -> Any:
@@ -39,6 +40,21 @@ def _sum_by_relation(
     partial = _scalars(relations, -(-kinds.longest // length), *relations.shape)
     launch(kernel, len(partial) * kinds.count, work, first, *others, length, partial)
     return partial.sum(0).to(relations.dtype)
+
+
+def _in_one_pass(relations: Tensor) -> bool:
+    """Whether the kernels of `edges.cpp` serve these vectors."""
+    fits = _runtime(relations) is _cpu and 0 < relations.shape[1] <= _WIDEST_IN_REGISTERS
+    return fits and hasattr(_cpu.library(), "propagate_backward_both")
+
+
+def _sum_by_source(
+    kernel: str, work: int, relations: Tensor, sources: Segments, *arguments: Argument
+) -> Tensor:
+    (count, dim), parts = relations.shape, _cpu.MOST_PARTS
+    partial = relations.new_zeros(parts, count, dim + -dim % _LANES)
+    _cpu.launch(kernel, parts, work, *arguments, -(-sources.count // parts), partial)
+    return partial.sum(0)[:, :dim]
 
 
 def _groups(edges: PackedEdges) -> tuple[Segments, Segments, Segments]:
@@ -180,6 +196,10 @@ class _Propagate(Function):
         nodes, weights, pagerank = (torch.empty_like(inputs[i]) for i in (0, 2, 3))
         given = (grad_sums.contiguous(), grad_inflow.contiguous())
         arguments = (*given, *inputs, *ctx.layout, nodes, weights, pagerank)
+        if _in_one_pass(inputs[1]):
+            kernel, sources = "propagate_backward_both", ctx.layout[0]
+            relations = _sum_by_source(kernel, ctx.work, inputs[1], sources, *arguments)
+            return nodes, relations, weights, pagerank, None
         launch("propagate_backward_sources", len(nodes), ctx.work, *arguments)
         kernel, kinds = "propagate_backward_relations", ctx.layout[2]
         relations = _sum_by_relation(
@@ -208,10 +228,13 @@ class _TripleScores(Function):
         sources, targets, kinds = _groups(ctx.edges)
         grad, dim = grad.contiguous(), heads.shape[1]
         grads = (torch.empty_like(heads), torch.empty_like(tails))
-        arguments = (grad, heads, tails, relations, sources, targets, kinds, dim, grads[0])
-        launch("triples_backward_ends", len(heads), ctx.work, *arguments)
         arguments = (grad, tails, heads, relations, targets, sources, kinds, dim, grads[1])
         launch("triples_backward_ends", len(tails), ctx.work, *arguments)
+        arguments = (grad, heads, tails, relations, sources, targets, kinds, dim, grads[0])
+        if _in_one_pass(relations):
+            kernel = "triples_backward_both"
+            return *grads, _sum_by_source(kernel, ctx.work, relations, sources, *arguments), None
+        launch("triples_backward_ends", len(heads), ctx.work, *arguments)
         by_relation = (relations, kinds, grad, heads, tails, sources, targets, kinds, dim)
         return *grads, _sum_by_relation("triples_backward_relations", ctx.work, *by_relation), None
 

@@ -39,7 +39,20 @@ INLINE void softmax_gradient(const float* grad, const float* weights, float* to,
 
 // scores[j] = query . memory[items[j]].
 INLINE void score_items(Out scores, In query, In memory, Items items, Int dim) {
-  for (Int j = 0; j < items.size(); ++j) scores[j] = dot(query, memory + items[j] * dim, dim);
+  Int j = 0;
+  for (; dim >= kLanes && j + 4 <= items.size(); j += 4) {  // four share each load of the query
+    const float* four[4];
+    Block sums[4] = {};
+    for (int i = 0; i < 4; ++i) four[i] = memory + items[j + i] * dim;
+    const auto add = [&](At<Block> at, const Block& part) {
+      for (int i = 0; i < 4; ++i) sums[i] += part * at(four[i]);
+    };
+    Int d = 0;
+    for (; d + kLanes <= dim; d += kLanes) add({d}, At<Block>{d}(query));
+    if (d < dim) add({dim - kLanes}, last_lanes(dim - d) * At<Block>{dim - kLanes}(query));
+    for (int i = 0; i < 4; ++i) scores[j + i] = sum_lanes(sums[i]);
+  }
+  for (; j < items.size(); ++j) scores[j] = dot(query, memory + items[j] * dim, dim);
 }
 
 INLINE auto scaled(float scale, const float* vector) {
@@ -149,14 +162,14 @@ KERNEL(propagate_forward,
         Segments kinds, Int dim, Out sums, Out inflow),
        (nodes, relations, weights, pagerank, sources, targets, kinds, dim, sums, inflow)) {
   const Items edges(targets, unit);
-  const auto flow_of = [&](Int edge) { return weights[edge] * pagerank[sources.index[edge]]; };
+  float total = 0;
   sum_vectors(sums + unit * dim, dim, edges.size(), [&](Int j) {
-    const float flow = flow_of(edges[j]), *node = nodes + sources.index[edges[j]] * dim;
-    const float* relation = relations + kinds.index[edges[j]] * dim;
+    const Int edge = edges[j], source = sources.index[edge];
+    const float flow = weights[edge] * pagerank[source], *node = nodes + source * dim;
+    const float* relation = relations + kinds.index[edge] * dim;
+    total = j ? total + flow : flow;  // a wide vector takes several passes
     return [=](auto at) { return flow * relu(at(node) + at(relation)); };
   });
-  float total = 0;
-  for (Int edge : edges) total += flow_of(edge);
   inflow[unit] = total;
 }
 

@@ -50,12 +50,21 @@ INLINE Value where_positive(const Value& test, const Value& x) {
   return test > 0.0f ? x : Value{};
 }
 
+// A NaN stays one.
+template <typename Value>
+INLINE Value clamped(const Value& x, float bound) {
+  const Value limit = Value{} + bound;
+#ifdef __AVX512F__
+  if constexpr (sizeof x == sizeof(Block)) return _mm512_max_ps(-limit, _mm512_min_ps(limit, x));
+#endif
+  const Value below = x > limit ? limit : x;
+  return below < -limit ? -limit : below;
+}
+
 // A rational approximation, good to 4e-7, with the coefficients that Eigen publishes.
 template <typename Value>
 INLINE Value hyperbolic_tangent(const Value& value) {
-  const Value limit = Value{} + 7.90531111f;
-  const Value below = value > limit ? limit : value;
-  const Value x = below < -limit ? -limit : below, s = x * x;
+  const Value x = clamped(value, 7.90531111f), s = x * x;
   Value p = s * -2.76076847742355e-16f + 2.00018790482477e-13f;
   p = p * s - 8.60467152213735e-11f;
   p = p * s + 5.12229709037114e-08f;
@@ -129,10 +138,10 @@ INLINE float largest(const float* x, Int size) {
 
 // exp(x) for x <= 0, as 2^n times a polynomial in the remainder.
 INLINE Block exp_negative(const Block& x) {
-  const Block clamped = x < -87.0f ? Block{} - 87.0f : x;
-  const Block shifted = clamped * 1.44269504f + 12582912.0f;  // 1.5 * 2^23 rounds to an integer
+  const Block raised = x < -87.0f ? Block{} - 87.0f : x;
+  const Block shifted = raised * 1.44269504f + 12582912.0f;  // 1.5 * 2^23 rounds to an integer
   const Block n = shifted - 12582912.0f;
-  const Block r = (clamped - n * 0.693359375f) + n * 2.12194440e-4f;
+  const Block r = (raised - n * 0.693359375f) + n * 2.12194440e-4f;
   Block p = r * (1.0f / 720) + 1.0f / 120;
   p = p * r + 1.0f / 24;
   p = p * r + 1.0f / 6;
@@ -140,6 +149,13 @@ INLINE Block exp_negative(const Block& x) {
   p = p * r + 1.0f;
   p = p * r + 1.0f;
   return x < -87.0f ? Block{} : p * (Block)(((Bits)shifted + 127) << 23);
+}
+
+// Ones in so many of the last lanes, and zeros before them.
+INLINE Block last_lanes(Int count) {
+  static constexpr float kRamp[] = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+                                    1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+  return At<Block>{16 - kLanes + count}(kRamp);
 }
 
 // The sum of term(at) over all columns.
@@ -150,14 +166,12 @@ INLINE float sum_columns(Int dim, Term term) {
     for (Int d = 0; d < dim; ++d) sum += term(At<float>{d});
     return sum;
   }
-  static constexpr float kRamp[] = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-                                    1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
   Block even{}, odd{};
   Int d = 0;
   for (; d + 2 * kLanes <= dim; d += 2 * kLanes)
     even += term(At<Block>{d}), odd += term(At<Block>{d + kLanes});
   if (d + kLanes <= dim) even += term(At<Block>{d}), d += kLanes;
-  if (d < dim) odd += At<Block>{16 - kLanes + dim - d}(kRamp) * term(At<Block>{dim - kLanes});
+  if (d < dim) odd += last_lanes(dim - d) * term(At<Block>{dim - kLanes});
   return sum_lanes(even + odd);
 }
 
