@@ -24,7 +24,7 @@ from ...nn import (
     padded,
 )
 from ...ops import MASKED, GraphOps
-from ...vocabulary import END, NULL
+from ...vocabulary import END, NULL, UNKNOWN
 from .concept_decoder import ConceptDecoder
 from .mentions import Mentions, find_mentions
 
@@ -122,7 +122,20 @@ class MaskFocus(Hred):
         mentions = self.mentions(histories)
         prior = self.concept_decoder(context, mentions, self.embed_concepts, words, weights)  # (8)
         encoded = self.condition(context, concepts if offered is None else offered)
-        return prior, self.force(encoded, replies)
+        return prior, self._scored(encoded, replies)
+
+    def forward(self, histories: Histories, replies: Tensor) -> TokenScores:
+        return self._scored(self.encoder(histories), replies)
+
+    def _scored(self, encoded: TurnEncoding, replies: Tensor) -> TokenScores:
+        """A word of the bank that can be neither written nor copied counts as the unknown word."""
+        rare = self.width > self.head.num_words
+        return self.force(encoded, self._writable(encoded.offered, replies) if rare else replies)
+
+    def _writable(self, offered: Tensor, words: Tensor) -> Tensor:
+        """`words` [rows, time], given the ids that can be copied [rows, ids]."""
+        copied = (words[:, :, None] == offered[:, None]).any(2)
+        return words.masked_fill((words >= self.head.num_words) & ~copied, UNKNOWN)
 
     def bound(
         self, guide: Hred, histories: Histories, replies: Tensor, uniform: "Uniform"

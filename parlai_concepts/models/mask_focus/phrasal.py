@@ -146,17 +146,30 @@ class PhrasalMaskFocus(MaskFocus):
 
     def _offers(self, features: Tensor, offered: Tensor, progress: Tensor) -> list[Candidates]:
         """A candidate for each spelling of each concept. [rows, concepts * spellings]"""
-        spelled, said = self.spelled[offered], self._said(offered, progress)
+        said = self._said(offered, progress)
         (whole,) = self.candidates(features, offered, said)
-        progress = progress.masked_fill(said[:, :, None], 0)
-        words, begun = _next(spelled, progress), progress > 0
+        words, begun = self._next_words(offered, progress, said)
         scores = whole.scores[:, :, None] + begun * self.finishing_bias
+        return [Candidates(scores.masked_fill(words < 0, MASKED).flatten(1), words.flatten(1))]
+
+    def _next_words(self, offered: Tensor, progress: Tensor, said: Tensor) -> tuple[Tensor, Tensor]:
+        """What each spelling offers, or -1, and whether it is under way."""
+        progress = progress.masked_fill(said[:, :, None], 0)
+        words, begun = _next(self.spelled[offered], progress), progress > 0
         # A concept that is under way does not begin again, and offers each word only once.
-        idle = (words == NULL) | (begun.any(2, keepdim=True) & ~begun)
-        words = words.masked_fill(idle, -1)
-        idle |= (words[..., None] == words[..., None, :]).tril(-1).any(3)
-        scores, words = scores.masked_fill(idle, MASKED), words.masked_fill(idle, -1)
-        return [Candidates(scores.flatten(1), words.flatten(1))]
+        words = words.masked_fill((words == NULL) | (begun.any(2, keepdim=True) & ~begun), -1)
+        repeated = (words[..., None] == words[..., None, :]).tril(-1).any(3)
+        return words.masked_fill(repeated, -1), begun
+
+    def _writable(self, offered: Tensor, words: Tensor) -> Tensor:
+        """What can be copied depends on the words before it."""
+        spelled, written = self.spelled[offered], []
+        progress = torch.zeros_like(spelled[..., 0])
+        for column in words.split(1, 1):
+            offers, _ = self._next_words(offered, progress, self._said(offered, progress))
+            written.append(super()._writable(offers.flatten(1), column))
+            progress = _advanced(progress, spelled, written[-1][:, 0])
+        return torch.cat(written, 1)
 
     def copy_column(self, place: int, concept: int, word: int) -> int:
         begins = self.spelled[concept, :, 0] == word

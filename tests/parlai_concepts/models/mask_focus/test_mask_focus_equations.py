@@ -12,7 +12,7 @@ from turn_cases import CONTEXTS, CPU, OPS, REPLIES, SIZES, plain_hred, randomise
 from parlai_concepts.models.mask_focus.model import MaskFocus, draw_concepts, posterior
 from parlai_concepts.nn import Histories, Hred, padded
 from parlai_concepts.pipelines.hierarchical import carry_over
-from parlai_concepts.vocabulary import END, START
+from parlai_concepts.vocabulary import END, START, UNKNOWN
 
 BANK = [5, 8, 12]  # the last is outside the dictionary
 
@@ -97,6 +97,15 @@ def test_the_loss_worked_example():
     assert scores.log_probs[0].exp().tolist() == pytest.approx([1 / 13, 2 / 13, 1 / 13])
     weighted, _ = model.joint(*inputs, q=torch.tensor([[0, 0.5, 0.25]]))
     assert weighted.item() == pytest.approx(0.5 * math.log(4 / 7) + 0.25 * math.log(1 / 7))
+
+
+def test_a_rare_concept_that_is_not_offered_counts_as_unknown(focus):
+    focus.concept_range, histories = (0, 0), Histories.of(CONTEXTS[:1])
+    rare, unknown = (torch.tensor([[7, word, END]]) for word in (12, UNKNOWN))
+    assert_close(focus(histories, rare).log_probs, focus(histories, unknown).log_probs)
+    for concept, same in ((5, True), (12, False)):
+        both = (focus.joint(histories, one, torch.tensor([[concept]])) for one in (rare, unknown))
+        assert torch.equal(*(scores.log_probs for _, scores in both)) == same
 
 
 def test_the_urge_raises_a_concept_until_it_is_said_and_never_in_training():

@@ -17,7 +17,7 @@ from parlai_concepts.models.mask_focus.bank import read_bank, read_spellings, wr
 from parlai_concepts.models.mask_focus.phrasal import PhrasalMaskFocus
 from parlai_concepts.nn import Histories, HredSizes, padded
 from parlai_concepts.ops import GraphOps
-from parlai_concepts.vocabulary import END, START
+from parlai_concepts.vocabulary import END, START, UNKNOWN
 
 FIXTURES = ROOT / "tests/fixtures"
 ENCODER = ("--probe-encoder", FIXTURES / "topics_v1/encoder")
@@ -50,6 +50,15 @@ def histories(*turns):
 def test_the_longest_spelling_is_found_in_a_context(network):
     assert network.concepts_in([4, 6, 5, 8, 7, 9, 4, 7, 9, 6, 5, 4]) == [10, 5, 11, 10]
     assert network.mentions(histories((8, 4, 5))).words.tolist() == [[10, 5]]
+
+
+def test_a_rare_word_counts_as_unknown_except_in_its_phrase(network):
+    def scored(*words):
+        inputs = histories((4, 5)), torch.tensor([[*words, END]]), torch.tensor([[11]])
+        return network.joint(*inputs)[1].log_probs
+
+    assert torch.equal(scored(9, 7, 9, 6, 9), scored(UNKNOWN, 7, 9, 6, UNKNOWN))
+    assert scored(7, 9)[0, 1] > scored(7, UNKNOWN)[0, 1] > -99
 
 
 def test_steps_sum_to_one_and_agree_with_forcing(network):
