@@ -25,7 +25,7 @@ _PLAIN = str.maketrans(f"{string.ascii_uppercase}&<", f"{string.ascii_lowercase}
 
 @lru_cache(maxsize=200_000)
 def _split_word(word: str) -> list[str]:
-    return sacrebleu_tokenizer("13a")(word).split()
+    return [word] if word.isalnum() else sacrebleu_tokenizer("13a")(word).split()
 
 
 @lru_cache(maxsize=4)  # novelty reads the same reply again

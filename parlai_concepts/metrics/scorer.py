@@ -167,7 +167,8 @@ class Scorer:
     def add(self, parts: Sequence[Part], examples: Sequence[Example]) -> None:
         whole = [example.normalised() for example in examples]
         cut = list(map(self._cut, whole))
-        echoes = [self._cut(e.against([e.post or ""]).normalised()) for e in whole]
+        heard = whole if any(part.prefix for part in parts) else []
+        echoes = [self._cut(e.against([e.post or ""]).normalised()) for e in heard]
         for part in parts:
             read = echoes if part.prefix else cut if part.family.splits_at_spaces else whole
             part.facts.extend(self.families[part.group].observe_all(read))
