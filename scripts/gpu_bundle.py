@@ -1,14 +1,17 @@
 """Gathers what `gpu_check.py` needs on a machine without a network.
 
-That machine brings torch, NumPy, scikit-learn and Pillow, and this checkout.
+That machine brings this checkout, torch, NumPy, scikit-learn, Pillow, transformers and peft.
 """
 
 import argparse
 import json
 import lzma
-import shutil
 import subprocess
 import sys
+import tarfile
+import tempfile
+import zipfile
+from fnmatch import fnmatch
 from pathlib import Path
 
 from parlai.core.params import ParlaiParser
@@ -23,8 +26,12 @@ MOST_BYTES = 20_000_000
 PYTHON = "3.12"
 # pip builds the first kind here; they hold no code for one version of Python.
 BUILT = [str(ROOT), "parlai==1.7.2", "iopath"]
-DOWNLOADED = ["filelock", "hypothesis", "nltk", "platformdirs", "portalocker", "pytest", "pyyaml",
-              "requests", "setuptools<81", "tqdm"]  # fmt: skip
+DOWNLOADED = ["filelock", "hypothesis", "phonenumberslite", "platformdirs", "portalocker", "pytest",
+              "python-dateutil", "rapidfuzz", "requests", "setuptools<81", "textblob",
+              "tqdm"]  # fmt: skip
+# The checkout or the machine has these, or nothing needs them. rapidfuzz works without its C++.
+LEFT_OUT = ["kg/data/*", "joblib*", "regex*", "projects/*", "nltk/test/*", "*/sboms/*",
+            "rapidfuzz/*.so"]  # fmt: skip
 SAMPLE_SIZES = {"train": 50_000, "test": 2_000}
 
 
@@ -38,6 +45,18 @@ def gather_wheels(folder: Path) -> None:
     subprocess.run([*pip, "download", "-d", str(folder), *wanted], check=True)
 
 
+def pack_packages(path: Path) -> None:
+    """One archive is smaller than the wheels."""
+    with tempfile.TemporaryDirectory() as name, tarfile.open(path, "w:xz", preset=3) as archive:
+        gather_wheels(wheels := Path(name, "wheels"))
+        for wheel in wheels.glob("*.whl"):
+            with zipfile.ZipFile(wheel) as packed:
+                names = packed.namelist()
+                needed = [n for n in names if not any(fnmatch(n, out) for out in LEFT_OUT)]
+                packed.extractall(Path(name, "packages"), needed)
+        archive.add(Path(name, "packages"), "packages")
+
+
 def write_sample(folder: Path, source: str, test: str) -> None:
     flags = ["-t", "reddit_conceptnet", "--reddit-linked-by", "conceptnet"]
     flags += ["--reddit-source", source, "--reddit-test", test]
@@ -46,7 +65,7 @@ def write_sample(folder: Path, source: str, test: str) -> None:
         with lzma.open(folder / f"{split}.jsonl.xz", "wt", preset=6) as file:
             for post, response in map(shelf.__getitem__, range(min(size, len(shelf)))):
                 print(json.dumps({"post": post.split(), "response": response.split()}), file=file)
-    shutil.copy(fetch(CONCEPTNET), folder / CONCEPTNET.name)
+    (folder / f"{CONCEPTNET.name}.xz").write_bytes(lzma.compress(fetch(CONCEPTNET).read_bytes()))
 
 
 def main() -> None:
@@ -59,7 +78,7 @@ def main() -> None:
         (draft / MARKER).write_text("Made by `make gpu-bundle`, for `make gpu-check`.\n")
         (draft / "data").mkdir()
         write_sample(draft / "data", args.reddit_source, args.reddit_test)
-        gather_wheels(draft / "wheels")
+        pack_packages(draft / "packages.tar.xz")
         size = sum(path.stat().st_size for path in draft.rglob("*"))
         if size > MOST_BYTES:
             sys.exit(f"error: the bundle would take {size / 1e6:.1f} MB, which is over its limit")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import run_sanitized
+from helpers import ROOT, run, run_sanitized
 
 from concept_io import cache_entries
 from parlai_concepts.ops import _cuda
@@ -152,3 +152,9 @@ def test_auto_goes_on_with_one_warning_if_a_kernel_is_wrong(tmp_path, old, new, 
     result, *warnings = emulate(tmp_path, planted(old, new), "float32", "auto").stdout.splitlines()
     assert result == "read 2.0 native False"
     assert [report in warning for warning in warnings] == [True]
+
+
+def test_every_model_keeps_its_tensors_on_a_simulated_device():
+    tests = ("pytest", "-q", "--tb=short", "--show-capture=no", HERE / "test_gpu_models.py")
+    result = run(*tests, cwd=ROOT, GPU_CHECK_DEVICE="simulated")
+    assert result.returncode == 0 and "skipped" not in result.stdout, result.stdout[-8000:]

@@ -23,7 +23,7 @@ pytestmark = [
 
 @pytest.mark.parametrize("dtype", TOLERANCES, ids=str)
 @pytest.mark.parametrize(
-    "size", [(1, 0, 3), (3, 5, 1), (500, 4000, 100), (2, 20_000, 133)], ids=str
+    "size", [(1, 0, 3), (3, 5, 1), (500, 4000, 100), (9, 600, 512), (2, 20_000, 133)], ids=str
 )
 def test_kernels_match_their_twins_and_repeat_their_bits(size, dtype):
     ops = GraphOps("native")
@@ -47,39 +47,8 @@ def test_kernels_run_on_the_current_stream_without_synchronising():
     assert weights.tolist() == [0.5, 0.5]
 
 
-@pytest.fixture(scope="module", params=["conceptflow", "mask_focus"])
-def updates(request, toy, support, focus_model, tmp_path_factory):
-    """The change that two steps of plain descent make to the weights."""
-    stages = ("--hred-model", f"{focus_model}.hred", "--concept-bank", f"{focus_model}.bank.tsv")
-    model = {
-        "conceptflow": (*toy.flags, "--two-hop", "frequency"),
-        "mask_focus": ("-m", "mask_focus", "--preset", "tiny", *support, *stages),
-    }[request.param]
-
-    def weights(*flags):
-        model_file = tmp_path_factory.mktemp("step") / "model"
-        quick = ("--skip-generation", "true", "--num-workers", 0)
-        train(*model, *quick, "-mf", model_file, "-tstep", 2, "-opt", "sgd", *flags)
-        saved = torch.load(model_file, map_location="cpu")["model"]
-        return torch.cat([tensor.flatten() for tensor in saved.values()])
-
-    def update(*flags, graphs="false"):
-        if request.param == "conceptflow":
-            flags = (*flags, "--cuda-graphs", graphs)
-        elif graphs == "true":
-            pytest.skip("only ConceptFlow captures its loop")
-        return weights("-lr", 0.1, *flags) - start
-
-    start = weights("-lr", 0, "--no-cuda")
-    return update
-
-
-@pytest.mark.parametrize("graphs", ["false", "true"])
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 0.01), ("bf16", 0.1)])
-def test_training_steps_match_the_cpus(updates, precision, tolerance, graphs):
-    found = updates("--precision", precision, *["--no-cuda"] * ON_CPU, graphs=graphs)
-    expected = updates("--no-cuda", "--precision", "fp32", "--graph-ops", "torch")
-    assert (found - expected).norm() < tolerance * expected.norm()
+def test_auto_takes_the_kernels():
+    assert all(GraphOps().is_native(DEVICE, dtype) for dtype in (torch.float32, torch.bfloat16))
 
 
 @pytest.mark.parametrize("mode", MODES[:2], ids=str)

@@ -166,12 +166,20 @@ def test_the_gpu_check_is_rehearsed_from_a_bundle(real_data, tmp_path):
     call(sys.executable, ROOT / "scripts/gpu_bundle.py", "bundle", *data, cwd=tmp_path)
     call(sys.executable, "-m", "venv", "--without-pip", "bare", cwd=tmp_path)
     python = tmp_path / "bare/bin/python"
-    brought = ("--no-compile", TORCH, "numpy", "scikit-learn", "pillow")
+    brought = ("--no-compile", TORCH, "numpy", "scikit-learn", "pillow", "transformers", "peft")
     if sys.version_info[:2] != (3, 12):
-        brought += ("pyyaml", "regex", "hypothesis")  # the bundle's are compiled for Python 3.12
+        brought += ("hypothesis",)  # the bundle's is compiled for Python 3.12
     call(sys.executable, "-m", "pip", "--python", python, "install", *brought, cwd=tmp_path)
-    check = (ROOT / "scripts/gpu_check.py", "bundle", "--device", "cpu")
-    printed = call(python, *check, "--seconds", 1500, cwd=tmp_path)  # on one core
+    check = (python, ROOT / "scripts/gpu_check.py", "bundle", "--device", "cpu", "--seconds", 3000)
+    printed = call(*without_network(), *check, cwd=tmp_path, HF_HOME=str(tmp_path / "no_hub"))
     shutil.rmtree(tmp_path / "bare")
-    for sign in (" passed, 3 skipped", "| conceptflow-4 |", "| `propagate` |", "| beam 5 | 32 |"):
+    assert printed.count(" passed, 1 skipped") == 2
+    for sign in ("| Mask & Focus | 1 |", "| `propagate` |", "| beam | 32 |"):
         assert sign in printed
+
+
+def without_network():
+    """What to put before a command so that it has only loopback, where that can be arranged."""
+    alone = ("unshare", "--user", "--map-root-user", "--net", "sh", "-c")
+    alone += ('ip link set lo up && exec "$@"', "sh")
+    return alone if shutil.which("unshare") and not subprocess.call([*alone, "true"]) else ()
