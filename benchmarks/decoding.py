@@ -1,107 +1,114 @@
 """Time for each token of a reply at the paper's size, beside ParlAI's seq2seq.
 
 The models are untrained, and every reply is made 20 tokens long. The time runs from the post's
-text to the reply's, with retrieval and the explanation included.
+text to the reply's, with retrieval, the selector, the paths and their lifts included.
 """
 
+import statistics
 import tempfile
-import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
-import torch
-from _common import (
-    NO_EVALUATION,
-    PAPER,
-    SEQ2SEQ,
-    argument_parser,
-    machine,
-    pairs,
-    record,
-    task_flags,
-    train,
-)
+from _common import NO_EVALUATION, PAPER, SEQ2SEQ, argument_parser, machine, pairs, task_flags
+from _common import train as train_model
+from _timing import Ratio, interleaved, record
 from parlai.core.agents import create_agent_from_model_file
 from parlai.utils import logging
 
 from parlai_concepts.decoding import also_blocking
-from parlai_concepts.nn import has_fast_int8
 from parlai_concepts.vocabulary import END
 
 TOKENS = 20
 SEARCHES = {"greedy": 1, "beam": 5}
+POSTS = {1: 4, 32: 32}  # in a round, for each size of batch
+# An untrained ConceptFlow would write one full stop after another, and have nothing to explain.
+# So it may not repeat a word, which only it pays for. It would then copy 8 concepts a reply, so its
+# gate is moved until it has about as many as the zoo's `conceptflow/reddit`: 1.5 to 2.6.
+GATE_FOR_WORDS = 0.6
+OURS = {"beam_block_ngram": 1}
+CONTENDERS: dict[str, tuple[str, dict[str, object]]] = {
+    "`seq2seq`": ("seq2seq", {}),
+    "Default flags": ("ours", OURS),
+    "`--selector-distilled false`": ("ours", OURS | {"selector_distilled": False}),
+}
 
 
-def _never_ending(agent: Any) -> AbstractContextManager[Any]:
+def never_ending(agent: Any) -> Any:
     """Greedy search ignores `--beam-min-length`, so the end token is blocked here."""
     if pipeline := getattr(agent, "pipeline", None):
+        pipeline.network.head.gate.bias.data[0] += GATE_FOR_WORDS
         blocked = pipeline.blocked
-        return patch.object(pipeline, "blocked", lambda *a: also_blocking(blocked(*a), [[END]]))
+        pipeline.blocked = lambda *given: also_blocking(blocked(*given), [[END]])
+        return agent
     make_search = agent._treesearch_factory
 
     def full_length(*args: Any, **kwargs: Any) -> Any:
         (search := make_search(*args, **kwargs)).min_length = TOKENS
         return search
 
-    return patch.object(agent, "_treesearch_factory", full_length)
+    agent._treesearch_factory = full_length
+    return agent
 
 
-def milliseconds(agent: Any, posts: Sequence[str]) -> float:
-    """For each token."""
-    pairs = [(agent.clone(), post) for post in posts]
-    with _never_ending(agent):
-        start = time.perf_counter()
-        acts = agent.batch_act([c.observe({"text": p, "episode_done": True}) for c, p in pairs])
-        seconds = time.perf_counter() - start
-    if (steps := [int(act["metrics"]["gen_n_toks"]) - 1 for act in acts]) != [TOKENS] * len(posts):
-        raise RuntimeError(f"each reply should take {TOKENS} steps, and these took {steps}")
-    return 1000 * seconds / (TOKENS * len(posts))
+class Replier:
+    """Each call answers the next round's posts, which the agent has not seen."""
+
+    def __init__(self, agent: Any, search: str, batch: int, posts: Sequence[str]) -> None:
+        agent.opt.update(inference=search, beam_size=SEARCHES[search])
+        agent.beam_size = SEARCHES[search]
+        self.agent, self.listeners = agent, [agent.clone() for _ in range(batch)]
+        self.posts, self.lifts = iter(posts), list[int]()  # of each reply
+
+    def __call__(self) -> None:
+        for _ in range(POSTS[batch := len(self.listeners)] // batch):
+            heard = []
+            for listener in self.listeners:
+                listener.reset()
+                heard.append(listener.observe({"text": next(self.posts), "episode_done": True}))
+            for act in self.agent.batch_act(heard):
+                if (steps := int(act["metrics"]["gen_n_toks"]) - 1) != TOKENS:
+                    raise RuntimeError(f"each reply should take {TOKENS} steps, not {steps}")
+                self.lifts.append(sum("lift" in concept for concept in act.get("concepts", ())))
 
 
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--rounds", type=int, default=2, help="Batches of 32; 8 times more of 1.")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument(
+        "--models", type=Path, help="Keep the models in this folder, for next time."
+    )
     args = parser.parse_args()
     posts = [post for post, _ in pairs(args, "test")]
     logging.disable()
-    variants: dict[str, dict[str, object]] = {"seq2seq": {}, "ours": {"two_hop": "frequency"}}
-    if has_fast_int8(torch.device(args.device)):
-        variants["int8"] = {"two_hop": "frequency", "int8_output": True}
-    variants["selector"] = {"two_hop": "selector"}
     common = {"no_cuda": args.device == "cpu", "datatype": "test", "skip_generation": False}
     common |= {"label_truncate": TOKENS}
-    with tempfile.TemporaryDirectory() as folder:
-        shared = (*task_flags(args), "--dict-file", Path(folder, "dict"), *NO_EVALUATION)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = args.models or Path(scratch)
+        shared = (*task_flags(args), "--dict-file", folder / "dict", *NO_EVALUATION)
         for name, flags in (("ours", PAPER), ("seq2seq", SEQ2SEQ)):
-            train(Path(folder, name), *flags, *shared, "-tstep", 1, "-bs", 1)
+            if not (folder / name).exists():
+                train_model(folder / name, *flags, *shared, "-tstep", 1, "-bs", 1, "--seed", 0)
         agents = {
-            name: create_agent_from_model_file(
-                f"{folder}/{'seq2seq' if name == 'seq2seq' else 'ours'}", common | options
-            )
-            for name, options in variants.items()
+            name: never_ending(create_agent_from_model_file(str(folder / file), common | options))
+            for name, (file, options) in CONTENDERS.items()
         }
     print(f"{machine(args.device)}; ms a token, and speed against seq2seq\n")
-    print(f"| Search | Batch | {' | '.join(agents)} |\n|---|---|{'---|' * len(agents)}")
-    ratios = {}
-    for search, beams in SEARCHES.items():
-        for batch in (1, 32):
-            times = dict.fromkeys(agents, 0.0)
-            rounds = args.rounds * (8 if batch == 1 else 1)
-            for turn in range(1 + rounds):  # the first is not timed
-                for name, agent in agents.items():
-                    agent.opt.update(inference=search, beam_size=beams)
-                    agent.beam_size = beams
-                    taken = milliseconds(agent, posts[turn * batch :][:batch])
-                    times[name] += taken / rounds if turn else 0
-            cells = (f"{ms:.2f} ({times['seq2seq'] / ms:.2f}x)" for ms in times.values())
-            print(f"| {search} {beams} | {batch} | {' | '.join(cells)} |", flush=True)
-            for name in [name for name in ("ours", "int8") if name in times]:
-                label = f"{search}, batch {batch}{', int8' * (name == 'int8')}"
-                ratios[label] = times["seq2seq"] / times[name]
+    print(f"| Search | Batch | Lifts a reply | {' | '.join(agents)} |")
+    print(f"|---|---|---|{'---|' * len(agents)}")
+    ratios, (baseline, default, *_) = {}, agents
+    for search, batch in ((search, batch) for search in SEARCHES for batch in POSTS):
+        work = {name: Replier(agent, search, batch, posts) for name, agent in agents.items()}
+        seconds, cells = interleaved(work, args.rounds), []
+        if (lifts := statistics.mean(work[default].lifts)) < 1:
+            raise RuntimeError(f"a reply should have a lift to find, and these had {lifts:.2f}")
+        for name, own in seconds.items():
+            cells.append(f"{1000 * statistics.median(own) / (TOKENS * POSTS[batch]):.2f}")
+            cells[-1] += f", {Ratio.of(seconds[baseline], own)}" * (name != baseline)
+        print(f"| {search} | {batch} | {lifts:.1f} | {' | '.join(cells)} |", flush=True)
+        ratios[f"{search}, batch {batch}"] = Ratio.of(seconds[baseline], seconds[default])
+        posts = posts[(1 + args.rounds) * POSTS[batch] :]
     record(args.out, f"decoding-{args.device}", "Decoding, against seq2seq", ratios)
 
 

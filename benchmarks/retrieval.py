@@ -1,14 +1,17 @@
 """Posts a second on one core, from text to subgraph, beside a plain breadth-first search."""
 
-import time
+import statistics
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from _common import argument_parser, pairs
+from _timing import Ratio, interleaved
 
 from kg import Graph, Limits, Retriever, open_graph
 from kg._coverage import response_prior
+
+ROUNDS, POSTS = 5, 400  # in each round
 
 
 def plain_search(graph: Graph, prior: Sequence[float], two_hop: int) -> Callable[[str], object]:
@@ -30,30 +33,36 @@ def plain_search(graph: Graph, prior: Sequence[float], two_hop: int) -> Callable
     return search
 
 
-def rate(serve: Callable[[str], object], posts: Sequence[str]) -> float:
-    start = time.perf_counter()
-    for post in posts:
-        serve(post)
-    return len(posts) / (time.perf_counter() - start)
+def rounds_of(serve: Callable[[str], object], posts: Sequence[str]) -> Callable[[], None]:
+    """Each call serves posts that it has not seen."""
+    starts = iter(range(0, len(posts), POSTS))
+
+    def one_round() -> None:
+        for post in posts[next(starts) :][:POSTS]:
+            serve(post)
+
+    return one_round
 
 
 def main() -> None:
     args = argument_parser(__doc__).parse_args()
     graph = open_graph("conceptnet")
     prior = response_prior(graph, pairs(args, "train"), exact=False)
-    posts = [post for post, _ in pairs(args, "test")]
+    posts = [post for post, _ in pairs(args, "test")][: (1 + ROUNDS) * POSTS]
     print("| Two-hop limit | Central | Two-hop | Edges | Posts/s | Against plain search |")
     print("|---|---|---|---|---|---|")
     for limit in (100, 800):
         retriever = Retriever(graph, Limits(two_hop=limit), prior=prior)
-        ours = rate(retriever.retrieve, posts)  # the first pass, with empty caches
-        plain = rate(plain_search(graph, prior.tolist(), limit), posts[:1000])
+        both = {"ours": retriever.retrieve, "plain": plain_search(graph, prior.tolist(), limit)}
+        seconds = interleaved({name: rounds_of(one, posts) for name, one in both.items()}, ROUNDS)
+        rate = POSTS / statistics.median(seconds["ours"])
+        ratio = Ratio.of(seconds["plain"], seconds["ours"])
         sizes = [
             (s.num_central, len(s.two_hop), len(s.central_edges) + len(s.outer_edges))
             for s in map(retriever.retrieve, posts)
         ]
         means = " | ".join(f"{mean:,.1f}" for mean in np.mean(sizes, 0))
-        print(f"| {limit} | {means} | {ours:,.0f} | {ours / plain:.1f}x |")
+        print(f"| {limit} | {means} | {rate:,.0f} | {ratio} |")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The concept graph of one post (section 3.2)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,11 @@ class Subgraph:
 
     def keep_two_hop(self, positions: Ids) -> "Subgraph":
         """The subgraph with only the two-hop concepts at these positions of `two_hop`."""
-        return self._keep(np.r_[: self.num_central, self.num_central + positions.astype(np.intp)])
+        kept = np.arange(len(self.concepts)) < self.num_central
+        kept[self.num_central :][positions.astype(np.intp)] = True
+        outer = self.outer_edges.compress(kept.take(self.outer_edges[:, TARGET]), 0)
+        outer[:, TARGET] = kept.cumsum().take(outer[:, TARGET]) - 1
+        return replace(self, concepts=self.concepts[kept], outer_edges=outer)
 
     def _named(self, graph: Graph) -> dict[str, list[Any]]:
         hops = {"zero_hop": self.zero_hop, "one_hop": self.one_hop, "two_hop": self.two_hop}
@@ -58,8 +62,9 @@ class Subgraph:
         kept[positions] = True
         places, tables = kept.cumsum() - 1, []
         for edges in (self.central_edges, self.outer_edges):
-            tables.append(edges[kept[edges[:, SOURCE]] & kept[edges[:, TARGET]]])
-            tables[-1][:, :TRIPLE] = places[tables[-1][:, :TRIPLE]]
+            both = kept.take(edges[:, SOURCE]) & kept.take(edges[:, TARGET])
+            tables.append(edges.compress(both, 0))
+            tables[-1][:, :TRIPLE] = places.take(tables[-1][:, :TRIPLE])
         num_central = int(kept[: self.num_central].sum())
         return Subgraph(self.concepts[kept], self.num_zero_hop, num_central, *tables)
 
@@ -76,10 +81,11 @@ class Subgraph:
         """The positions along a path, and the triples between them."""
         if position < self.num_zero_hop:
             return [position], []
-        edges = self.outer_edges
-        if position < self.num_central:
-            edges = self.central_edges[self.central_edges[:, SOURCE] < self.num_zero_hop]
-        ways = edges[edges[:, TARGET] == position]
+        is_central = position < self.num_central
+        edges = self.central_edges if is_central else self.outer_edges
+        ways = edges.compress(edges[:, TARGET] == position, 0)
+        if is_central:
+            ways = ways[ways[:, SOURCE] < self.num_zero_hop]
         way = ways[0 if weights is None else weights[ways[:, SOURCE]].argmax()]
         positions, triples = self._walk(int(way[SOURCE]), weights)
         return [*positions, position], [*triples, int(way[TRIPLE])]

@@ -44,11 +44,14 @@ class Blocks:
         self, listed: BlockList, own_run: int, context: Sequence[int] = (), context_run: int = 0
     ) -> None:
         self._listed = also_blocking(listed, runs(context, context_run)) if context else listed
-        self._own_run = own_run
+        self._own_run, self._longest = own_run, max(map(len, self._listed), default=0)
 
     def after(self, ids: tuple[int, ...]) -> list[int]:
         """The ids that may not follow the beginning of a reply."""
-        endings = (ids[start:] for start in range(len(ids) + 1))
-        barred = [token for ending in endings for token in self._listed.get(ending, ())]
-        ending = ids[len(ids) - self._own_run + 1 :]
-        return barred + [run[-1] for run in runs(ids, self._own_run) if run[:-1] == ending]
+        barred: list[int] = []
+        for start in range(max(0, len(ids) - self._longest), len(ids) + 1):
+            barred += self._listed.get(ids[start:], ())
+        if (before := self._own_run - 1) <= 0:
+            return barred + list(ids) * (before == 0)
+        ending, places = ids[-before:], range(before, len(ids))
+        return barred + [ids[i] for i in places if ids[i - before : i] == ending]

@@ -14,7 +14,7 @@ from ..ops import MASKED
 Leading = tuple[NDArray[Any], NDArray[np.intp]]  # values and their ids, each [rows, count]
 
 GROWTH = 8  # of the number of tokens that are fetched, when they prove too few
-_FEWEST_GROUPS = 256
+_BLOCK = 64
 
 
 def leading(scores: Tensor, count: int) -> Leading:
@@ -23,34 +23,42 @@ def leading(scores: Tensor, count: int) -> Leading:
     Concepts without a vector of their own can tie exactly. `topk` orders ties by the width of the
     scores, which depends on the other examples of the batch. It is also slow on a CPU.
     """
-    rows, width = scores.shape
-    count = min(count, width)
-    if count == 1:  # NumPy's argmax is vectorised, and torch's is not
-        if scores.is_cpu:
-            best = (held := scores.numpy()).argmax(1)
-            return held[np.arange(rows), best][:, None], best[:, None]
-        found = scores.max(1, keepdim=True)
-        return found.values.cpu().numpy(), found.indices.cpu().numpy()
-    # If `count` groups of ids each reach some value, then nothing below that value can lead.
-    groups = min(width, max(_FEWEST_GROUPS, 4 * count))
-    grouped = (rows, width // groups, groups)
-    if scores.is_cpu:
-        peaks = (held := scores.numpy())[:, : width - width % groups].reshape(grouped).max(1)
-        below = held < np.partition(peaks, -count)[:, -count, None]
-        owners, ids = np.divmod(np.flatnonzero(np.logical_not(below, out=below)), width)
-        values = held[owners, ids]
-    else:
-        owners, ids, values = _not_below(scores, groups, count)
-    firsts = owners.searchsorted(np.arange(rows))[:, None] + np.arange(count)
-    kept = np.lexsort((-values, owners))[firsts]
+    (rows, width), find = scores.shape, _on_cpu if scores.is_cpu else _on_device
+    if (count == 1 and scores.is_cpu) or width <= 4 * _BLOCK * count:
+        return find(scores, min(count, width))
+    # The leaders lie in the blocks of ids whose own largest lead, or after the last whole block.
+    blocks, rest = scores.unfold(1, _BLOCK, _BLOCK), scores[:, width - width % _BLOCK :]
+    best, owners = np.sort(find(blocks.amax(2), count)[1]), np.arange(rows)[:, None]
+    chosen = blocks[tuple(torch.from_numpy(part).to(scores.device) for part in (owners, best))]
+    values, places = find(torch.cat([chosen.flatten(1), rest], 1), count)
+    best = np.concatenate([best, np.full((rows, 1), width // _BLOCK)], 1)
+    return values, best[owners, places // _BLOCK] * _BLOCK + places % _BLOCK
+
+
+def _on_cpu(scores: Tensor, count: int) -> Leading:
+    """NumPy's `argmax` and `partition` are vectorised, and torch's are not."""
+    held = scores.numpy()
+    if count == 1:
+        ids = held.argmax(1)
+        return held[np.arange(len(held)), ids][:, None], ids[:, None]
+    below = held < np.partition(held, -count)[:, -count, None]
+    owners, ids = np.divmod(np.flatnonzero(~below), held.shape[1])
+    return _ordered(owners, ids, held[owners, ids], count)
+
+
+def _on_device(scores: Tensor, count: int) -> Leading:
+    owners, ids = places = (~(scores < scores.topk(count).values[:, -1:])).nonzero().T
+    on_host = places.cpu().numpy()
+    return _ordered(on_host[0], on_host[1], scores[owners, ids].cpu().numpy(), count)
+
+
+def _ordered(
+    owners: NDArray[np.intp], ids: NDArray[np.intp], values: NDArray[Any], count: int
+) -> Leading:
+    """From at least `count` values of each row, which come in the order of rows and ids."""
+    firsts = owners.searchsorted(np.arange(owners[-1] + 1))[:, None]
+    kept = np.lexsort((-values, owners))[firsts + np.arange(count)]
     return values[kept], ids[kept]
-
-
-def _not_below(scores: Tensor, groups: int, count: int) -> list[NDArray[Any]]:
-    """The rows, ids and values that may lead, as `leading` finds them on a CPU."""
-    peaks = scores.unfold(1, groups, groups).amax(1)
-    places = (~(scores < peaks.topk(count).values[:, -1:])).nonzero().T
-    return [*places.cpu().numpy(), scores[places[0], places[1]].cpu().numpy()]
 
 
 class Leaders:

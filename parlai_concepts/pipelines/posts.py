@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, TypeVar
@@ -13,19 +13,19 @@ from kg import FUNCTION_WORDS, Graph, Joined, Subgraph, concept_key
 
 from ..checkpoint import Checkpoint
 from ..config import Options, Scope, setting
-from ..decoding import Hypothesis
+from ..decoding import Decoding, Hypothesis
 from ..history import History
-from ..nn import GraphIndex, PackedGraph, Parcel, Sizes, Trunk, padded
+from ..nn import GraphIndex, PackedGraph, Parcel, PostEncoding, Sizes, Trunk, padded
 from ..ops import GraphOps
 from ..replies import Facts, Reply, Span, Steering
 from ..training import Run, Survey, starting_vectors, surveyed
 from ..vocabulary import NULL, Lexicon, Vocabulary
 from ._published import PublishedSubgraphs
-from .base import NO_STEERING, Batch, Example, Figure, Loss, Unwanted
+from .base import NO_STEERING, Batch, Example, Figure, Generated, Loss, Unwanted
 from .generator import CPU, Generator
 from .graphs import GraphReader, Mentions, RetrievalConfig, count_concepts, coverage, report_linking
 from .inventory import Inventory
-from .paths import explained
+from .paths import Explained, Weighing, explained, gathered
 from .post_weights import Names, Start, carry_over, concept_vectors, take_inventory
 from .recurrent import SizesConfig, tokeniser_of, vocabulary_of, word_log_probs, words_without
 
@@ -156,6 +156,13 @@ class _Held(dict[Any, Any]):
 
     def __reduce__(self) -> Any:
         return _Held, ()
+
+
+@dataclass
+class _Answered(Batch):
+    """A batch whose replies are explained all at once, as soon as they are found."""
+
+    explained: list[list[Explained]] = field(default_factory=list)
 
 
 class PostPipeline(Generator[P]):
@@ -350,12 +357,29 @@ class PostPipeline(Generator[P]):
                 loss.figures["coverage"] = coverage(batch, readers)
         return loss
 
+    def generate(self, batch: Batch, decoding: Decoding) -> list[Generated]:
+        answered = _Answered(**vars(batch)) if type(batch) is Batch else batch
+        return super().generate(answered, decoding)
+
+    def search(self, batch: Batch, decoding: Decoding) -> tuple[Any, list[list[Hypothesis]]]:
+        encoded, found = super().search(batch, decoding)
+        if self.NETWORK.SOURCES and isinstance(batch, _Answered):
+            bests = {row: ranked[0] for row, ranked in enumerate(found)}
+            batch.explained = explained(self, batch, encoded, bests)
+        return encoded, found
+
     def explain(
         self, batch: Batch, row: int, encoded: Any, best: Hypothesis, chat: bool
     ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         if not self.NETWORK.SOURCES:
             return [], {}
-        return explained(self.knowing(batch.examples[row]), batch, row, best, chat)
+        if isinstance(batch, _Answered) and batch.explained:
+            return gathered(batch.explained[row], chat)
+        return gathered(explained(self, batch, encoded, {row: best})[0], chat)
+
+    def _weighing(self, encoded: PostEncoding, examples: list[int], batch: Batch) -> Weighing:
+        """For a `batch` that has the posts of these `examples` of `encoded`, on other subgraphs."""
+        return self.network.encoder(*self.inputs(batch)), None
 
     def index_of(self, example: Example) -> GraphIndex:
         """Of the graph that the example's subgraph is a part of."""

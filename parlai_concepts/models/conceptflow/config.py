@@ -76,6 +76,20 @@ class ConceptFlowConfig(PostConfig):
         scope=Scope.COMMAND,
     )
 
+    screen_output: bool = setting(
+        True,
+        "When replying on a CPU, score a large vocabulary in 8 bits, and its likeliest words again "
+        "exactly. It needs AVX-512 VNNI, and does nothing without.",
+        scope=Scope.COMMAND,
+    )
+
+    selector_distilled: bool = setting(
+        True,
+        "Rank two-hop concepts by one cheap pass that imitates the selector. With false, the "
+        "selector writes a reply of its own, as in the paper.",
+        scope=Scope.STORED,
+        formerly=False,
+    )
     selector_data: float = setting(
         0.1,
         "The share of the training episodes, and of the training limits, that the selector of "

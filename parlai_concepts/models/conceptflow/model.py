@@ -5,10 +5,14 @@ appendix, and `OuterFlow` has 5 and 6. `Trunk` runs the decoder over a reply, wh
 """
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from ...decoding import Step
 from ...nn import (
     Candidates,
     CentralGraph,
@@ -18,11 +22,14 @@ from ...nn import (
     PackedGraph,
     PostEncoding,
     PostNotes,
+    TimeMajor,
     Trunk,
     lowered,
     step_weights,
 )
-from ...ops import MASKED, Segments
+from ...nn._products import Linear
+from ...nn.frozen import FrozenGRU, ScreenedHead, frozen_linear
+from ...ops import MASKED, Memory, Segments
 from .arrivals import Arrivals
 from .salience import Salience, offers
 
@@ -30,10 +37,13 @@ from .salience import Salience, offers
 class ConceptFlow(Trunk):
     SOURCES = 2  # central and two-hop concepts
 
+    screening = False  # whether a large output layer may decode through a `ScreenedHead`
+    _snapshot: "_Frozen | None" = None
+
     def build(self) -> None:
         sizes, ops = self.sizes, self.ops
         width, hidden, dim = sizes.embedding_size, sizes.hidden_size, sizes.concept_size
-        self.graph_space = nn.Linear(dim, dim)  # shared by concepts and relations
+        self.graph_space = Linear(dim, dim)  # shared by concepts and relations
         self.post_encoder = nn.GRU(width, hidden, sizes.num_layers)
         self.central_graph = CentralGraph(
             ops,
@@ -44,7 +54,7 @@ class ConceptFlow(Trunk):
         )
         self.outer_flow = OuterFlow(ops, dim=dim)
         self.response_decoder = _DecoderWeights(width, hidden, sizes.num_layers, dim)
-        self.two_hop_query = nn.Linear(hidden, dim, bias=False)
+        self.two_hop_query = Linear(hidden, dim, bias=False)
         nn.init.eye_(self.graph_space.weight)
         # These three are ours, and the preset `paper` has none of them.
         self.salience = Salience() if sizes.salience else None
@@ -56,7 +66,11 @@ class ConceptFlow(Trunk):
     def encoder(self, posts: Tensor, graph: PackedGraph) -> PostEncoding:
         """Sections 3.1 and 3.3."""
         h, last = self.read_posts(posts)  # (1)
+        return self._with_graph(posts, h, last, graph)
 
+    def _with_graph(
+        self, posts: Tensor, h: Memory, last: list[Tensor], graph: PackedGraph
+    ) -> PostEncoding:
         central = self.graph_space(self.concepts(graph.central_rows))
         two_hop = self.graph_space(self.concepts(graph.two_hop_rows))
         # In TransE, head + r = tail, so an edge against its triple has the relation -r.
@@ -69,7 +83,7 @@ class ConceptFlow(Trunk):
 
         memory = self.ops.memory
         memories = [h, memory(g, graph.central), memory(f, graph.flows)]
-        run = _Decoder(self.ops, self.response_decoder.loop_weights(), memories)
+        run = self._run(memories)
         sources = [memories[1], memory(two_hop, graph.two_hop), h]
         offered = zip(sources, *offers(self, self.salience, posts, graph), strict=False)
         return PostEncoding.of(graph, run, list(offered), last)
@@ -110,12 +124,95 @@ class ConceptFlow(Trunk):
         """One step's term of (21), by which a selector chooses two-hop concepts. [rows, longest]"""
         return notes.copies[:, graph.central.longest :][:, : graph.two_hop.longest].softmax(1)
 
+    # The rest changes no equation. It spares replying the work that only training needs.
+
+    def encode_again(
+        self, encoded: PostEncoding, examples: NDArray[Any], posts: Tensor, graph: PackedGraph
+    ) -> PostEncoding:
+        """`encoder(posts, graph)`, where `posts` are those of these `examples` of `encoded`."""
+        if type(self).encoder is not ConceptFlow.encoder:  # it may read posts in its own way
+            return self.encoder(posts, graph)
+        h, rows = encoded.run.memories[0], torch.from_numpy(examples).to(posts.device)
+        lengths = h.segments.offsets.diff()[rows]
+        real = torch.arange(h.segments.longest, device=rows.device) < lengths[:, None]
+        by_post = Segments.from_sizes(lengths.cpu().numpy()).to(rows.device)
+        h = self.ops.memory(h.segments.pad(h.values, 0)[rows][real], by_post)
+        return self._with_graph(posts, h, list(encoded.start.select(rows).layers), graph)
+
+    def train(self, mode: bool = True) -> Self:
+        self._snapshot = None if mode else self._snapshot
+        return super().train(mode)
+
+    def _frozen(self) -> "_Frozen | None":
+        """Where nothing is being learnt, on a CPU. It lasts until the weights change."""
+        weight = self.words.weight
+        if self.training or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
+            return None
+        if not weight.is_cpu or weight.dtype != torch.float32:
+            return None
+        versions = [(weights.data_ptr(), weights._version) for weights in self.parameters()]
+        if not self._snapshot or self._snapshot.versions != versions:
+            self._snapshot = _Frozen(self, versions)
+        return self._snapshot
+
+    def _run(self, memories: Sequence[Memory]) -> DecoderRun:
+        if frozen := self._frozen():
+            return _FrozenDecoder(frozen, memories)
+        return _Decoder(self.ops, self.response_decoder.loop_weights(), memories)
+
+    def read_posts(
+        self, posts: Tensor, beside: Tensor | None = None
+    ) -> tuple[Memory, list[Tensor]]:
+        if beside is not None or not (frozen := self._frozen()):
+            return super().read_posts(posts, beside)
+        layout = TimeMajor(posts)
+        return frozen.post_encoder.read(self.embed(layout.pack(posts)), layout)
+
+    def project(self, ids: Tensor, encoded: PostEncoding) -> Tensor:
+        if isinstance(encoded.run, _FrozenDecoder):
+            return encoded.run.frozen.gru.project(self.embed(ids))
+        return super().project(ids, encoded)
+
+    def screened_head(self, encoded: PostEncoding) -> ScreenedHead | None:
+        usable = self.screening and isinstance(encoded.run, _FrozenDecoder)
+        return encoded.run.frozen.head if usable else None
+
+    def step(self, words: Tensor, encoded: PostEncoding, state: DecoderState | None) -> Step:
+        if not (head := self.screened_head(encoded)):
+            return super().step(words, encoded, state)
+        state = state or encoded.start.select(encoded.rows.index)
+        state, query = encoded.run.step(self.project(words, encoded), state, encoded.rows)
+        sources = self.candidates(encoded, state.layers[-1], query)
+        probs, copies, as_words = head.distribution(state.context, sources, encoded.graph.width)
+        return Step(probs, PostNotes(copies, as_words, sources[0].scores), state)
+
 
 class _Decoder(DecoderRun):
     def step(
         self, projected_word: Tensor, state: DecoderState, rows: Segments
     ) -> tuple[DecoderState, Tensor]:
         return ConceptFlow.context(self, projected_word, state, rows)
+
+
+class _Frozen:
+    """A network's recurrent layers and output layer, prepared once for all batches."""
+
+    def __init__(self, network: ConceptFlow, versions: object) -> None:
+        decoder, self.versions, self._head = network.response_decoder, versions, network.head
+        self.post_encoder = FrozenGRU(network.ops, network.post_encoder)
+        self.gru = FrozenGRU(network.ops, decoder.gru, fed_back=decoder.gru.hidden_size)
+        self.queries, self.context = map(frozen_linear, decoder.loop_weights()[:2])
+
+    @cached_property
+    def head(self) -> ScreenedHead | None:
+        return ScreenedHead(self._head) if ScreenedHead.suits(self._head) else None
+
+
+class _FrozenDecoder(_Decoder):
+    def __init__(self, frozen: Any, memories: Sequence[Memory]) -> None:
+        self.frozen, self.memories = frozen, memories
+        self.query_sizes = [memory.values.shape[1] for memory in memories]
+        self.gru, self.queries, self.context = frozen.gru, frozen.queries, frozen.context
 
 
 class _DecoderWeights(nn.Module):

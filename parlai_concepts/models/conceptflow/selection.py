@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from kg import Ids, Subgraph
@@ -17,6 +18,7 @@ from ._choice_store import ChoiceStore
 from .model import ConceptFlow
 
 MAX_STEPS = 20
+_ROUNDING = 1e-5  # as a share of a concept's attention
 
 Replies = Sequence[Sequence[int]] | None  # for the selector to follow, in place of its own
 Pack = Callable[[Sequence[Example]], PackedGraph]
@@ -60,6 +62,17 @@ def summed_attention(
     return total
 
 
+def attention_of(
+    selector: Trunk, examples: Sequence[Example], graph: PackedGraph, gold: Replies = None
+) -> list[NDArray[np.float32]]:
+    """The summed attention on each example's own two-hop concepts."""
+    device = selector.words.weight.device
+    posts = padded([e.ids for e in examples], device)
+    followed = padded(gold, device) if gold else None
+    attention = summed_attention(selector, posts, graph.to(device), followed).cpu().numpy()
+    return [row[: len(e.subgraph.two_hop)] for e, row in zip(examples, attention, strict=True)]
+
+
 class Selection:
     """Full: a trained selector's choice. Training repeats its posts, so it stores the choices.
 
@@ -96,14 +109,8 @@ class Selection:
         return _cut(examples, {row: chosen[key] for row, key in keys.items()})
 
     def _run(self, examples: Sequence[Example], graph: PackedGraph, gold: Replies) -> list[Ids]:
-        device, subgraphs = self.selector.words.weight.device, [e.subgraph for e in examples]
-        posts = padded([e.ids for e in examples], device)
-        followed = padded(gold, device) if gold else None
-        attention = summed_attention(self.selector, posts, graph.to(device), followed)
-        return [
-            np.argsort(-totals[: len(subgraph.two_hop)], kind="stable")[: self.kept]
-            for subgraph, totals in zip(subgraphs, attention.cpu().numpy(), strict=True)
-        ]
+        found = attention_of(self.selector, examples, graph, gold)
+        return [_ranked(totals)[: self.kept] for totals in found]
 
     def _keys(self, examples: Sequence[Example], gold: Replies) -> dict[int, bytes]:
         """For each example that has more two-hop concepts than are kept."""
@@ -116,6 +123,13 @@ class Selection:
                 digest.update(repr(example.facts).encode() if example.facts else b"")
                 keys[row] = digest.digest()[:16]
         return keys
+
+
+def _ranked(attention: NDArray[np.float32]) -> Ids:
+    """Concepts that share a vector tie, but for rounding, which depends on the batch."""
+    order = np.argsort(-attention)
+    falls = attention[order[1:]] < (1 - _ROUNDING) * attention[order[:-1]]
+    return order[np.lexsort((order, np.append(0, falls.cumsum())))]
 
 
 def _cut(examples: Sequence[Example], kept: Mapping[int, Ids]) -> list[Example]:

@@ -131,6 +131,17 @@ def test_every_mode_gives_parlais_replies_and_scores(mode, limits):
 
 
 @pytest.mark.parametrize("mode", MODES, ids=str)
+def test_a_vocabulary_that_is_wider_than_what_a_step_fetches_gives_parlais_replies(mode):
+    """Its probabilities are flat, so a nucleus has over a thousand tokens."""
+    table, decoding = Table(), Decoding.of(mode | {"beam_block_ngram": 1})
+    logits = torch.randn(1, STATES, 2500, generator=torch.Generator().manual_seed(0))
+    logits[..., [NULL, START, UNKNOWN]] = -torch.inf
+    table.probs.data = logits.softmax(2).expand(EXAMPLES, -1, -1)
+    expected = Stock(table, table.encoder(), decoding).ranked(CONTEXTS, 4)
+    assert_same(ours(table, decoding, longest=4), expected)
+
+
+@pytest.mark.parametrize("mode", MODES, ids=str)
 def test_a_reply_that_does_not_end_is_cut_off_as_parlai_cuts_it(mode):
     table, decoding = Table(ending=-20), Decoding.of(mode)
     found = ours(table, decoding, longest=6)

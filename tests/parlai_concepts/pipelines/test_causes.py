@@ -86,6 +86,16 @@ def test_a_lift_is_what_a_graph_without_the_path_would_cost(name, tmp_path):
     assert any(2 < lift < 1000 for lift in lifts)  # neither idle nor capped
 
 
+def test_lifts_are_the_same_however_many_are_found_at_once(monkeypatch):
+    search = {"inference": "topk", "topk": 4, "temperature": 3.0, "sampling_seed": 1}
+    together = [one.reply.concepts for one in generated(opened(FLOW, **search), POSTS)]
+    monkeypatch.setattr("parlai_concepts.pipelines.paths._MOST_CASES", 1)
+    pipeline, decoding = opened(FLOW, **search)
+    encoded, found = pipeline.search(batch := batch_of(pipeline, POSTS), decoding)
+    singly = (pipeline.explain(batch, row, encoded, own[0], False) for row, own in enumerate(found))
+    assert [concepts for concepts, _ in singly] == together and sum(map(len, together)) > 5
+
+
 def test_a_path_with_a_stand_in_is_no_cause():
     chatbot, post = Chatbot.load(FLOW), "my dog is sad"
     alone, backed = chatbot.reply(post), chatbot.reply(post, facts=[["dog", "HasA", "bone"]])

@@ -212,13 +212,18 @@ def test_fine_tuning_keeps_what_earlier_facts_taught(model, facts, tmp_path):
     assert ("sells" in after) == bool(facts)
 
 
-def test_the_selector_and_workers_read_facts_and_other_facts_are_other_data(tmp_path):
+@pytest.mark.parametrize("distilled", [False, True])
+def test_the_selector_and_workers_read_facts_and_other_facts_are_other_data(distilled, tmp_path):
     graph = write_triples(tmp_path / "graph.tsv", [("shop", "IsA", "place")])
     flags = (*MODEL, "--kg", graph, "--two-hop-size", 1, *BRIEF, "-veps", -1, "-mf", tmp_path / "m")
     flags += ("--selector-max-train-steps", 1, "--num-workers", 1, "--dict-minfreq", 2)
+    flags += ("--selector-distilled", distilled)
     train(*flags, *task(tmp_path / "data.jsonl", range(4)), "-tstep", 8)
     reports = (stats(tmp_path / name)["train_reports"][-1] for name in ("m.selector", "m"))
     assert [report["two_hop"] for report in reports] == [2, 1]
+    if distilled:  # only the facts give it two-hop concepts to learn from
+        assert torch.load(tmp_path / "m")["distilled"]["keys"].any()
+        return
     # The four openings have the same words and the same shape, and only their facts differ.
     with sqlite3.connect(tmp_path / "m.choices") as database:
         assert database.execute("SELECT count(*) FROM choices_v1").fetchall() == [(4,)]

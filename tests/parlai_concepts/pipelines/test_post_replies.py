@@ -51,17 +51,18 @@ def test_a_name_that_is_copied_whole_gets_its_due_in_perplexity_and_ranking(toy_
 
 
 @pytest.mark.parametrize("mode", MODES[:2], ids=str)
-@pytest.mark.parametrize("two_hop", ["selector", "frequency", "random", "none"])
+@pytest.mark.parametrize("two_hop", ["distilled", "selector", "frequency", "random", "none"])
 def test_a_reply_depends_on_neither_its_batch_nor_the_gold_response(toy_model, mode, two_hop):
     """With batch and beam both above one, and subgraphs of unequal sizes."""
-    agent = load(toy_model, two_hop=two_hop, two_hop_size=1, **mode)
+    cut = {} if two_hop == "distilled" else {"two_hop": two_hop, "selector_distilled": False}
+    agent = load(toy_model, two_hop_size=1, **cut, **mode)
     alone = [replies(agent, [post])[0] for post in POSTS]
     for fields in ({}, {"eval_labels": ["right"]}, {"eval_labels": [f"far {MOOD} up high " * 9]}):
         for reply, expected in zip(replies(agent, POSTS, **fields), alone, strict=True):
             assert reply["text"] == expected["text"]
-            assert [c["path"] for c in reply["concepts"]] == [
-                c["path"] for c in expected["concepts"]
-            ]
+            for own, other in zip(reply["concepts"], expected["concepts"], strict=True):
+                assert own["path"] == other["path"]
+                assert own["lift"] == pytest.approx(other["lift"], rel=0.01)
             assert reply["beam_texts"][0][1] == pytest.approx(
                 expected["beam_texts"][0][1], abs=1e-4
             )
@@ -139,16 +140,17 @@ def test_perplexity_folds_concepts_into_the_unknown_word(toy_model):
     assert [word for word, _ in right["token_losses"]] == ["rather", MOOD, "__end__"]
 
 
-def test_training_evaluation_and_chat_build_the_same_subgraph(toy_model):
+@pytest.mark.parametrize("distilled", [False, True])
+def test_training_evaluation_and_chat_build_the_same_subgraph(toy_model, distilled):
     found = []
     for options, fields in [
         ({"datatype": "train"}, {"labels": ["far"]}),
         ({"datatype": "test"}, {"eval_labels": ["up high"]}),
         ({"interactive_mode": True}, {}),
     ]:
-        agent = load(toy_model, two_hop_size=1, **options)
+        agent = load(toy_model, two_hop_size=1, selector_distilled=distilled, **options)
         observed = agent.observe({"text": "LEFT!", "episode_done": True, **fields})
-        assert len(observed["example"].subgraph.two_hop) == 3
+        assert len(observed["example"].subgraph.two_hop) == (1 if distilled else 3)
         graph = agent._collated(agent.batchify([observed])).inputs[1].to("cpu")
         assert len(graph.two_hop) == 1
         edges = [*vars(graph.central_edges).values(), *vars(graph.outer_edges).values()]

@@ -1,4 +1,4 @@
-"""The selector's choices are kept on disk, which changes no result."""
+"""The choices of the paper's selector are kept on disk, which changes no result."""
 
 import sqlite3
 
@@ -23,6 +23,7 @@ def selecting(tmp_path, monkeypatch):
     flags += ["--dialog-source", write_pairs(tmp_path / "data.jsonl", pairs)]
     flags += ["--dialog-split", "none", "--skip-generation", "true", "-veps", -1]
     flags += ["--selector-max-train-steps", 1, "--lr-scheduler", "none"]
+    flags += ["--selector-distilled", "false"]
     read, misses = ChoiceStore.read, set()
 
     def counting(self, keys):

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from parlai_concepts.models.conceptflow import ConceptFlow, ConceptFlowConfig
 from parlai_concepts.models.conceptflow.pipeline import _selector_sizes
-from parlai_concepts.models.conceptflow.selection import MAX_STEPS, summed_attention
+from parlai_concepts.models.conceptflow.selection import MAX_STEPS, _ranked, summed_attention
 from parlai_concepts.nn import Sizes
 from parlai_concepts.ops import GraphOps
 
@@ -79,6 +79,11 @@ def test_the_selector_sums_its_attention_over_its_own_greedy_reply(tmp_path):
             reply.append(int(probs[-1].index_fill(0, torch.tensor([0, 1, 3]), 0).argmax()))
         attention = probs[:, two_hop] / probs[:, two_hop].sum(1, keepdim=True)
         assert_close(found[row, : len(two_hop)], attention.sum(0).float())
+
+
+def test_attention_that_differs_only_by_rounding_keeps_the_order_of_frequency():
+    attention = torch.tensor([0.3, 0, 0.3000001, 0.301, 0.2999999, 0, 0.5]).numpy()
+    assert _ranked(attention).tolist() == [6, 3, 0, 2, 4, 1, 5]
 
 
 def parameters(sizes):
