@@ -1,4 +1,4 @@
-"""HRED and Mask & Focus at `--preset small`: training, the probe, and growth with the turns.
+"""HRED and Mask & Focus at `--preset small`: training, and the probe and growth if asked.
 
 All run as `parlai` commands. ParlAI's `hred` gets the same dictionary, widths and layers,
 but it has LSTMs and cannot tie its tables of words.
@@ -7,12 +7,16 @@ but it has LSTMs and cannot tie its tables of words.
 import argparse
 import json
 import random
+import statistics
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
-import torch
-from _common import NO_EVALUATION, machine, parlai, record, train
+from _common import NO_EVALUATION, machine, parlai, train
+from _timing import Ratio, interleaved, record
+from _training import trainer
 from parlai.core.params import ParlaiParser
 
 from concept_io import UTTERANCE_END, split_technical
@@ -52,30 +56,53 @@ def write(path: Path, dialogues: list[list[str]]) -> tuple[object, ...]:
     return "-t", "ubuntu_dialogs", "--ubuntu-source", path
 
 
-def speeds(args: argparse.Namespace, folder: Path, focus: tuple[object, ...]) -> dict[str, float]:
-    ours, rows, _ = timed(folder / "hred", args.steps, *HRED, *args.task, *args.precision)
-    began = time.monotonic()
-    probe = ("-mf", folder / "hred", *args.task, *args.precision, "--no-cuda", "--min-score", -1)
-    parlai(folder / "probe.log", "learn_concepts", *probe, "--out", folder / "probed.tsv")
-    probing = time.monotonic() - began
-    rates = {"baselines/hred": ours}
-    rates["mask_focus"], _, _ = timed(folder / "focus", args.steps, *focus, *args.task)
-    # It pads every context to the batch's longest, so its best batch may be smaller than ours.
+def parameters(loop: Any) -> int:
+    return sum(weights.numel() for weights in loop.agent.model.parameters())
+
+
+def speeds(args: argparse.Namespace, folder: Path, rows: int, *focus: object) -> float:
+    """HRED's responses a second. :param rows: the responses in one of its steps."""
     stock = (*STOCK, *args.spaced, "--dict-file", folder / "hred.dict")
-    for batch in (32, round(rows)):
-        rates[f"hred-{batch}"], _, _ = timed(
-            folder / f"hred-{batch}", args.steps, *stock, "-bs", batch
-        )
-    print("| Model | Parameters | Responses/s |\n|---|---|---|")
-    for name, rate in rates.items():
-        file = folder / {"baselines/hred": "hred", "mask_focus": "focus"}.get(name, name)
-        weights = torch.load(file, weights_only=False)["model"].values()
-        size = sum({w.data_ptr(): w.numel() for w in weights}.values())
-        print(f"| {name} | {size / 1e6:.1f}M | {rate:.1f} |")
-    epoch = args.responses / ours
-    print(f"\nThe probe took {probing:.0f} s, and an epoch of HRED takes {epoch:.0f} s.\n")
-    best = max(rate for name, rate in rates.items() if name.startswith("hred-"))
-    return {"hred": ours / best, "focus": rates["mask_focus"] / ours, "probe": probing / epoch}
+    runs = {
+        "`baselines/hred`": (4, *HRED, *args.task, *args.precision),
+        "`mask_focus`": (4, *focus, *args.task, *args.precision),
+        # It pads every context to the batch's longest, so its best batch may be smaller than ours.
+        **{
+            f"ParlAI's `hred`, batch {n}": (1 + rows // n // 2, *stock, "-bs", n)
+            for n in (32, rows)
+        },
+    }
+    with ExitStack() as stack:
+        trainers = {
+            name: trainer(stack, folder / str(number), *flags, *NO_EVALUATION)
+            for number, (name, flags) in enumerate(runs.items())
+        }
+        sizes = {name: one.ask(parameters) for name, one in trainers.items()}
+        seconds = interleaved(trainers, args.rounds)
+    rates = {
+        name: [r["exs"] / taken for r, taken in zip(one.reports[1:], seconds[name], strict=True)]
+        for name, one in trainers.items()
+    }
+    hred, masked, *others = rates
+    best = max(others, key=lambda name: statistics.median(rates[name]))
+    ratios = {
+        hred: f"{(ratio := Ratio.of(rates[hred], rates[best]))} times ParlAI's",
+        masked: f"{Ratio.of(rates[masked], rates[hred])} of our HRED",
+    }
+    print(f"| Model | Parameters | Responses a second | Ratio |\n{'|---' * 4}|")
+    for name in (*others, hred, masked):
+        figures = f"{sizes[name] / 1e6:.1f}M | {statistics.median(rates[name]):.1f}"
+        print(f"| {name} | {figures} | {ratios.get(name, '')} |")
+    record(args.out, "hred", "HRED, against ParlAI's", {"training": ratio})
+    return statistics.median(rates[hred])
+
+
+def probe(args: argparse.Namespace, folder: Path, epoch: float) -> None:
+    began = time.monotonic()
+    flags = ("-mf", folder / "hred", *args.task, *args.precision, "--no-cuda", "--min-score", -1)
+    parlai(folder / "probe.log", "learn_concepts", *flags, "--out", folder / "probed.tsv")
+    taken = time.monotonic() - began
+    print(f"\nThe probe took {taken:.0f} s, which is {taken / epoch:.2f} of an epoch of HRED.")
 
 
 def growth(args: argparse.Namespace, folder: Path, turns: list[str], *flags: object) -> str:
@@ -92,7 +119,9 @@ def growth(args: argparse.Namespace, folder: Path, turns: list[str], *flags: obj
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ubuntu-source", required=True)
-    parser.add_argument("--steps", type=int, default=15, help="Timed steps, a multiple of 5.")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--probe", action="store_true", help="Also time `learn_concepts`.")
+    parser.add_argument("--growth", action="store_true", help="Also time longer conversations.")
     parser.add_argument("--precision", default="fp32", choices=["fp32", "bf16"])
     parser.add_argument("--out", type=Path, default=Path("run/benchmarks"))
     args = parser.parse_args()
@@ -101,23 +130,22 @@ def main() -> None:
     print(f"{machine()}\n")
     with tempfile.TemporaryDirectory() as name:
         folder, dialogues = Path(name), corpus(args.task)
-        args.responses = sum(len(turns) - 1 for turns in dialogues)
+        _, rows, _ = timed(folder / "hred", WARM_UP, *HRED, *args.task, *args.precision)
         args.spaced = write(folder / "spaced.jsonl", dialogues)
         # A barely trained HRED's probe gives rare words, which would spare Mask & Focus its q.
         bank = folder / "bank.tsv"
         parlai(folder / "lift.log", "learn_concepts", *args.task, "--score", "lift", "--out", bank)
         focus = ("-m", "mask_focus", "--hred-model", folder / "hred", "--concept-bank", bank)
-        ratios = speeds(args, folder, (*focus, *args.precision))
-        print(f"| A step of {_CONVERSATIONS} conversations | {' | '.join(map(str, TURNS))} turns |")
-        print("|---" * (1 + len(TURNS)) + "|")
-        turns = [turn for dialogue in dialogues for turn in dialogue]
-        for model in (HRED, focus):
-            print(f"| {model[1]} | {growth(args, folder, turns, *model, *args.precision)} |")
-    print(
-        f"\nHRED: {ratios['hred']:.1f} times ParlAI's. Mask & Focus: {ratios['focus']:.2f} of HRED."
-    )
-    print(f"The probe: {ratios['probe']:.2f} epochs.")
-    record(args.out, "hred", "HRED, against ParlAI's", {"training": ratios["hred"]})
+        rate = speeds(args, folder, round(rows), *focus)
+        if args.probe:
+            probe(args, folder, sum(len(turns) - 1 for turns in dialogues) / rate)
+        if args.growth:
+            lengths = " | ".join(map(str, TURNS))
+            print(f"\n| A step of {_CONVERSATIONS} conversations | {lengths} turns |")
+            print("|---" * (1 + len(TURNS)) + "|")
+            turns = [turn for dialogue in dialogues for turn in dialogue]
+            for model in (HRED, focus):
+                print(f"| {model[1]} | {growth(args, folder, turns, *model, *args.precision)} |")
 
 
 if __name__ == "__main__":

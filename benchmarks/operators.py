@@ -5,7 +5,7 @@ torch-scatter's `segment_csr` where that is installed.
 """
 
 import argparse
-import time
+import statistics
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from _common import argument_parser, machine, pairs, record
+from _common import argument_parser, machine, pairs
+from _timing import Ratio, interleaved, record
 from torch import Tensor
 
 from kg import Limits, Retriever, open_graph
@@ -22,8 +23,12 @@ from parlai_concepts.nn import GraphIndex, PackedGraph
 from parlai_concepts.ops import MASKED, GraphOps, Segments
 from parlai_concepts.ops._scatter import Scatter
 from parlai_concepts.ops._twins import Twins
+from parlai_concepts.training import keep_freed_memory
 
 DIM, HIDDEN, STEPS, WORDS = 100, 512, 21, 30_000
+CALLS = 8  # in a turn
+COLUMNS = {"kernel": "Our kernel", "eager": "Eager PyTorch", "compiled": "`torch.compile`"}
+COLUMNS |= {"segment_csr": "`segment_csr`"}
 Operator = Callable[..., Tensor]
 Case = tuple[Operator, list[tuple[int, ...]]]
 
@@ -97,20 +102,38 @@ def rivals(
     return found
 
 
-def milliseconds(operators: dict[str, Operator], inputs: list[Tensor]) -> dict[str, float]:
-    """The median of each. They take turns, so that a busy moment hits them alike."""
+def timed(
+    operators: dict[str, Operator], inputs: list[Tensor], rounds: int
+) -> tuple[dict[str, float], Ratio]:
+    """The median milliseconds of each, and the kernel's speed-up over the fastest other one."""
     given = torch.randn_like(operators["kernel"](*inputs))
-    wait = torch.cuda.synchronize if given.is_cuda else lambda: None
-    times: dict[str, list[float]] = {name: [] for name in operators}
-    for _ in range(8):
-        for name, operator in operators.items():
-            for _ in range(8):
-                wait()
-                start = time.perf_counter()
-                torch.autograd.grad(operator(*inputs), inputs, given)
-                wait()
-                times[name].append(1000 * (time.perf_counter() - start))
-    return {name: float(np.median(taken)) for name, taken in times.items()}
+
+    def turn(operator: Operator) -> None:
+        for _ in range(CALLS):
+            torch.autograd.grad(operator(*inputs), inputs, given)
+        if given.is_cuda:
+            torch.cuda.synchronize()
+
+    seconds = interleaved({name: partial(turn, one) for name, one in operators.items()}, rounds)
+    times = {name: 1000 * statistics.median(taken) / CALLS for name, taken in seconds.items()}
+    fastest = min(times.keys() - {"kernel"}, key=times.__getitem__)
+    return times, Ratio.of(seconds[fastest], seconds["kernel"])
+
+
+def table(args: argparse.Namespace, packed: PackedGraph) -> dict[str, Ratio]:
+    print(f"\n{machine(args.device)}\n\n| Operator | {' | '.join(COLUMNS.values())} | Speed-up |")
+    print(f"{'|---' * (2 + len(COLUMNS))}|")
+    torch.compiler.reset()  # its code depends on the number of threads
+    ratios = {}
+    for name, (operator, shapes) in cases(packed).items():
+        inputs = [torch.randn(shape, device=args.device, requires_grad=True) for shape in shapes]
+        others = rivals(name, operator, packed.central, not args.no_compile)
+        others["eager"](*inputs)  # fills the twins' caches before they are compiled
+        operators = {"kernel": partial(operator, GraphOps("native")), **others}
+        times, ratios[name] = timed(operators, inputs, args.rounds)
+        cells = " | ".join(f"{times[c]:.2f}" if c in times else "" for c in COLUMNS)
+        print(f"| `{name}` | {cells} | {ratios[name]} |", flush=True)
+    return ratios
 
 
 def real_batch(args: argparse.Namespace) -> PackedGraph:
@@ -128,23 +151,18 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--batch", type=int, default=30)
     parser.add_argument("--no-compile", action="store_true")
+    parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
+    keep_freed_memory()  # as training does; page faults would slow the rivals most
     packed = real_batch(args)
     central, two_hop = len(packed.central) / args.batch, len(packed.two_hop) / args.batch
-    print(f"{machine(args.device)}, float32, batch {args.batch}, ", end="")
-    print(f"{central:.0f} central and {two_hop:.0f} two-hop concepts an example; ms\n")
-    columns = ("kernel", "eager", "compiled", "segment_csr")
-    print(f"| Operator | {' | '.join(columns)} | Against the fastest |\n{'|---' * 6}|")
-    ratios = {}
-    for name, (operator, shapes) in cases(packed).items():
-        inputs = [torch.randn(shape, device=args.device, requires_grad=True) for shape in shapes]
-        others = rivals(name, operator, packed.central, not args.no_compile)
-        others["eager"](*inputs)  # fills the twins' caches before they are compiled
-        times = milliseconds({"kernel": partial(operator, GraphOps("native")), **others}, inputs)
-        ratios[name] = min(times[rival] for rival in others) / times["kernel"]
-        cells = " | ".join(f"{times[c]:.3f}" if c in times else "" for c in columns)
-        print(f"| `{name}` | {cells} | {ratios[name]:.1f}x |", flush=True)
-    record(args.out, f"operators-{args.device}", "Kernels, against the fastest rival", ratios)
+    print(f"Milliseconds in float32 for a batch of {args.batch}, ", end="")
+    print(f"with {central:.0f} central and {two_hop:.0f} two-hop concepts an example")
+    title = "Kernels, against the fastest rival"
+    record(args.out, f"operators-{args.device}", title, table(args, packed))
+    if args.device == "cpu" and torch.get_num_threads() > 1:
+        torch.set_num_threads(1)
+        record(args.out, "operators-one-thread", f"{title}, on one thread", table(args, packed))
 
 
 if __name__ == "__main__":

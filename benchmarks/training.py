@@ -1,12 +1,16 @@
 """Examples a second through `parlai train_model` at the paper's size, beside ParlAI's seq2seq.
 
-Both read the same pairs with the same dictionary. Retrieval is inside the timed steps.
+All read the same pairs in the same order, with the same dictionary. Retrieval is inside the timed
+steps. `--batches` times ConceptFlow alone, and `--perplexity` compares the precisions' results.
 """
 
 import argparse
+import statistics
 import tempfile
-import timeit
+import time
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,99 +22,150 @@ from _common import (
     SEQ2SEQ,
     argument_parser,
     machine,
-    record,
+    parlai,
+    perplexities,
     task_flags,
     train,
 )
-from parlai.core.agents import create_agent_from_model_file
-from parlai.core.worlds import create_task
+from _timing import Ratio, interleaved, record
+from _training import Trainer, trainer
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from parlai_concepts.metrics.bootstrap import interval
 from parlai_concepts.nn import has_fast_bf16
+from parlai_concepts.ops import _cpu
 
-WARM_UP = 5
-TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
-
-
-def rate(args: argparse.Namespace, model_file: Path, batch: int, *flags: object) -> float:
-    """Examples a second. It prints a row of the table."""
-    shared = (*task_flags(args), "--dict-file", model_file.with_name("dict"), *NO_EVALUATION)
-    budget = ("-bs", batch, "-tstep", args.steps + args.warm_up, "-lstep", WARM_UP, "-veps", -1)
-    device = ["--no-cuda"] if args.device == "cpu" else []
-    stats, memory = train(model_file, *flags, *shared, *budget, *device, "--seed", 1)
-    first, *timed = (r for r in stats["train_reports"] if r["train_steps"] >= args.warm_up)
-    examples, seconds = (timed[-1][key] - first[key] for key in ("total_exs", "train_time"))
-    found = examples / seconds
-    keys = [key for key in ("llen", "central", "two_hop") if key in first]
-    means = ", ".join(f"{key} {np.mean([report[key] for report in timed]):.1f}" for key in keys)
-    print(f"| {model_file.name} | {batch} | {found:,.1f} | {memory:.2f} | {means} |", flush=True)
-    return float(found)
+BATCH, STEPS_A_TURN, LOGGED = 30, 2, 5
+FREQUENCY = (*PAPER, "--two-hop", "frequency")
+STOCK = "`seq2seq`, float32"
+OURS = {
+    "ConceptFlow, float32": (*FREQUENCY, "--precision", "fp32"),
+    "ConceptFlow, bfloat16": (*FREQUENCY, "--precision", "bf16"),
+    "With the selector, float32": (*PAPER, "--precision", "fp32", "--selector-max-train-steps", 1),
+}
+_PRODUCTS = {"mm", "addmm", "bmm", "_linear_pointwise", "_reorder_linear_weight"}
+_PRODUCTS |= {"multiply", "multiply_panels", "pack_panels"}  # our kernels
 
 
 class Products(TorchDispatchMode):
-    """Runs each matrix product a second time, alone, and adds up its time and arithmetic."""
+    """The time of the matrix products, with the rearranging of their factors."""
 
-    seconds = flops = 0.0
+    seconds = 0.0
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **kwargs or {})
-        if func.overloadpacket in (torch.ops.aten.mm, torch.ops.aten.addmm):
-            left, right = args[-2:]
-            self.flops += 2 * left.numel() * right.shape[1]
-            out = torch.zeros_like(result)
-            self.seconds += best_of(1, lambda: torch.mm(left, right, out=out))
-        elif func.__name__.startswith("_linear_pointwise"):  # with a packed weight
-            self.flops += 2 * args[0].numel() * result.shape[1]
-            self.seconds += best_of(1, lambda: func(*args))
+    def timed(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        start = time.perf_counter()
+        result = function(*args, **kwargs)
+        self.seconds += time.perf_counter() - start
         return result
 
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        call = partial(self.timed, func) if func.overloadpacket.__name__ in _PRODUCTS else func
+        return call(*args, **kwargs or {})
 
-def best_of(repeats: int, work: Callable[[], object]) -> float:
-    return min(timeit.repeat(work, number=1, repeat=repeats))
+
+def shares(steps: int, loop: Any) -> Ratio:
+    """Each batch runs plainly, and again with a clock around each product, which slows the rest."""
+    launch, inside, whole = _cpu.launch, [], []
+
+    def clocked(kernel: str, units: int, work: int, *arguments: Any) -> None:
+        call = partial(products.timed, launch) if kernel in _PRODUCTS else launch
+        call(kernel, units, work, *arguments)
+
+    batches, act = [], loop.agent.batch_act
+
+    def noted(observations: Any) -> Any:
+        batches.append(observations)
+        return act(observations)
+
+    loop.agent.batch_act = noted
+    for _ in range(steps):
+        start = time.perf_counter()
+        loop.world.parley()
+        whole.append(time.perf_counter() - start)
+        with Products() as products:
+            _cpu.launch = clocked
+            act(batches.pop())
+            _cpu.launch = launch
+        inside.append(products.seconds)
+    return Ratio.of(inside, whole)
 
 
-def dense_rates(model_file: Path, precision: str, steps: int) -> tuple[float, float]:
-    """Examples a second of the products alone: in their own shapes, and at a square one's speed."""
-    agent = create_agent_from_model_file(str(model_file), {"precision": precision, "no_cuda": True})
-    world = create_task(agent.opt, agent)
-    with Products() as products:
-        for _ in range(steps):
-            world.parley()
-    square = torch.randn(2048, 2048).to(TYPES[precision])
-    peak = 2 * len(square) ** 3 / best_of(5, lambda: square @ square)
-    examples = steps * agent.opt["batchsize"]
-    print(f"{precision}: {products.flops / examples / 1e9:.2f} GFLOP an example; ", end="")
-    print(f"a square product reaches {peak / 1e9:.0f} GFLOP/s")
-    return examples / products.seconds, examples * peak / products.flops
+def compare(args: argparse.Namespace, folder: Path) -> None:
+    shared = (*task_flags(args), "-dt", "train:ordered", "-bs", BATCH, *NO_EVALUATION)
+    shared += ("--dict-file", folder / "dict")
+    fast = has_fast_bf16(torch.device("cpu"))
+    runs = {name: flags for name, flags in OURS.items() if fast or "bf16" not in flags}
+    with ExitStack() as stack:
+        trainers: dict[str, Trainer] = {}
+        for number, (name, flags) in enumerate((runs | {STOCK: SEQ2SEQ}).items()):
+            trainers[name] = trainer(stack, folder / str(number), STEPS_A_TURN, *flags, *shared)
+            if not number:
+                trainers[name].peak_gb()  # the first writes the dictionary
+        for one in trainers.values():
+            one.peak_gb()
+        seconds = interleaved(trainers, args.rounds)
+        ratios = {name: Ratio.of(seconds[STOCK], seconds[name]) for name in runs}
+        reports = trainers[next(iter(runs))].reports[1:]
+        for key in ("central", "two_hop", "llen"):
+            print(f"{key} {np.mean([report[key] for report in reports]):.1f}; ", end="")
+        print(f"{args.rounds} rounds of {STEPS_A_TURN} steps of {BATCH} examples\n")
+        columns = "Examples a second | Peak GB | Times as fast as `seq2seq` | Share in products"
+        print(f"| Model | {columns} |\n{'|---' * 5}|")
+        for name in (STOCK, *runs):
+            rate = STEPS_A_TURN * BATCH / statistics.median(seconds[name])
+            row = f"| {name} | {rate:.1f} | {trainers[name].peak_gb():.2f} | {ratios.get(name, '')}"
+            share = (
+                trainers[name].ask(partial(shares, 5)) if "frequency" in runs.get(name, ()) else ""
+            )
+            print(f"{row} | {share} |", flush=True)
+    record(args.out, "training-cpu", "Training, against seq2seq", ratios)
+
+
+def alone(args: argparse.Namespace, folder: Path) -> None:
+    """Whole commands, which on a GPU have background workers."""
+    print("| Batch | Examples a second | Peak GB |\n|---|---|---|")
+    for batch in args.batches or [BATCH]:
+        budget = ("-bs", batch, "-tstep", args.steps + args.warm_up, "-lstep", LOGGED, "-veps", -1)
+        flags = (*FREQUENCY, *task_flags(args), *NO_EVALUATION, *budget, "--seed", 1)
+        stats, memory = train(folder / str(batch), *flags, *["--no-cuda"] * (args.device == "cpu"))
+        first, *timed = (r for r in stats["train_reports"] if r["train_steps"] >= args.warm_up)
+        examples, seconds = (timed[-1][key] - first[key] for key in ("total_exs", "train_time"))
+        print(f"| {batch} | {examples / seconds:,.1f} | {memory:.2f} |", flush=True)
+
+
+def precisions(args: argparse.Namespace, folder: Path) -> None:
+    """The last run shows how far chance alone moves the result."""
+    model = ("-m", "conceptflow", "--preset", "small", "--two-hop", "frequency")
+    model += ("--concept-embeddings", "random", "--lr-scheduler", "linear")
+    shared = (*task_flags(args), *["--no-cuda"] * (args.device == "cpu"))
+    print(f"{args.perplexity:,} steps of 32 pairs\n")
+    print(f"| Precision | Seed | Validation `ppl` | Change, with its 95% interval |\n{'|---' * 4}|")
+    drawn = []
+    for precision, seed in (("fp32", 1), ("bf16", 1), ("fp32", 2)):
+        file, log = folder / f"{precision}-{seed}", folder / f"{precision}-{seed}.jsonl"
+        run = ("--precision", precision, "--seed", seed, "-tstep", args.perplexity, "-veps", -1)
+        train(file, *model, *shared, *NO_EVALUATION, *run, "-vstep", -1)
+        scoring = ("-dt", "valid", "-bs", 32, "--skip-generation", "true", "--world-logs", log)
+        parlai(folder / "eval.log", "eval_model", "-mf", file, *shared, *scoring)
+        drawn.append(perplexities(log, 1000))
+        low, high = interval(changes := drawn[-1] / drawn[0] - 1)
+        change = f"{changes[0]:+.2%} ({low:+.2%} to {high:+.2%})" if len(drawn) > 1 else ""
+        print(f"| {precision} | {seed} | {drawn[-1][0]:.2f} | {change} |", flush=True)
 
 
 def main() -> None:
     parser = argument_parser(__doc__)
-    parser.add_argument("--steps", type=int, default=30, help="Timed steps, a multiple of 5.")
-    parser.add_argument("--warm-up", type=int, default=WARM_UP, help="A multiple of 5.")
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--batches", type=int, nargs="+", help="Time ConceptFlow alone at these.")
+    parser.add_argument("--steps", type=int, default=30, help="For --batches; a multiple of 5.")
+    parser.add_argument("--warm-up", type=int, default=LOGGED, help="Likewise.")
+    parser.add_argument("--perplexity", type=int, metavar="STEPS", help="Of `--preset small`.")
     args = parser.parse_args()
-    ours = (*PAPER, "--two-hop", "frequency")
-    print(f"{machine(args.device)}\n\n| Model | Batch | Examples/s | Peak GB | Means |")
-    print("|---|---|---|---|---|")
+    print(f"{machine(args.device)}\n")
+    timing = alone if args.batches or args.device == "cuda" else compare
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        if args.batches:
-            for batch in args.batches:
-                rate(args, folder / f"conceptflow-{batch}", batch, *ours)
-            return
-        precisions = ["fp32", "bf16"] if has_fast_bf16(torch.device(args.device)) else ["fp32"]
-        rates = {p: rate(args, folder / p, 30, *ours, "--precision", p) for p in precisions}
-        stock = rate(args, folder / "seq2seq", 30, *SEQ2SEQ)
-        print()
-        for precision, found in rates.items() if args.device == "cpu" else ():
-            shaped, ideal = dense_rates(folder / precision, precision, args.steps // 5)
-            print(f"{precision}: {found / stock:.2f} times seq2seq; ", end="")
-            print(f"{found / shaped:.0%} of its products alone ({shaped:.1f} examples/s), ", end="")
-            print(f"{found / ideal:.0%} of them at the square's speed ({ideal:.1f})")
-    ratios = {precision: found / stock for precision, found in rates.items()}
-    record(args.out, f"training-{args.device}", "Training, against seq2seq", ratios)
+        (precisions if args.perplexity else timing)(args, Path(name))
 
 
 if __name__ == "__main__":

@@ -105,6 +105,7 @@ class PackedWeight:
 
     def __init__(self, weight: Tensor, bias: Tensor | None = None, min_rows: int = 3) -> None:
         self.weight, self.bias = weight.detach(), None if bias is None else bias.detach()
+        self._dtype = weight.dtype
         self._small = weight.dtype == torch.float32 and weight.numel() < _FEWEST_PACKED
         self._min_rows = 0 if self._small or not weight.is_cpu else min_rows
         self._packed: Callable[[Tensor], Tensor] | None = None
@@ -114,7 +115,7 @@ class PackedWeight:
             if inputs.shape[0] < self._min_rows:
                 return F.linear(inputs, self.weight, self.bias)
             self._packed = self._pack()
-        return self._packed(inputs)
+        return self._packed(inputs if inputs.dtype is self._dtype else inputs.to(self._dtype))
 
     def _pack(self) -> Callable[[Tensor], Tensor]:
         weight, bias = self.weight, self.bias

@@ -12,11 +12,23 @@ from .precision import widened
 PAGERANK_LAMBDA = 0.8  # the share of a concept's PageRank that flows on in each layer
 
 
+class _Dropout(nn.Dropout):
+    """A CPU's random numbers are slow, so there each of them decides for four elements."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and input.is_cpu and 0 < self.p < 1):
+            return super().forward(input)
+        bits = torch.empty(-(-input.numel() // 4), dtype=torch.long).random_(-(1 << 63), None)
+        draws, dropped = bits.view(torch.int16)[: input.numel()], int(self.p * (1 << 16))
+        kept = (draws >= dropped - (1 << 15)).view(input.shape).to(input.dtype)
+        return input * kept.mul_(1 / (1 - dropped / (1 << 16)))
+
+
 class _Layer(nn.Module):
     def __init__(self, ops: GraphOps, dim: int, dropout: float) -> None:
         super().__init__()
         self.ops = ops
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = _Dropout(dropout)
         # FFN(r ∘ g) of equation 19 in two halves, each applied before the edges multiply it.
         self.message_relation = Linear(dim, dim)
         self.message_concept = Linear(dim, dim, bias=False)

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.autograd import Function
 
 from . import _cpu, _cuda
-from ._arguments import Argument
+from ._cpu import Argument
 from ._deferred import deferred
 from ._packed import PackedEdges, Segments
 from .calls import entry, first_order

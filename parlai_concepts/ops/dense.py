@@ -33,7 +33,7 @@ def multiply(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
     _check(right, depth, width)
     result, start = left.new_empty(rows, width), _start(bias, width)
     factors = (left.data_ptr(), *left.stride(), right.data_ptr(), *right.stride())
-    _cpu.launch("multiply", rows, rows * depth * width, *factors, start, 0, depth, width, result)
+    _cpu.launch("multiply", rows, rows * depth * width, *factors, start, depth, width, result)
     return result
 
 
@@ -53,7 +53,7 @@ class Panels:
         rows, depth, width = left.shape[0], self.depth, self.width
         _check(left, rows, depth)
         result = left.new_empty(rows, width)
-        arguments = (left.contiguous(), self.panels, self.bias, 0, rows, depth, width, result)
+        arguments = (left.contiguous(), self.panels, self.bias, rows, depth, width, result)
         _cpu.launch("multiply_panels", self.count, rows * depth * width, *arguments)
         return result
 

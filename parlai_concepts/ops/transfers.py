@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def sent(tensor: Tensor, device: torch.device | str) -> Tensor:
-    """`tensor` on `device`. The copy remembers it for `on_host`, so neither may be changed."""
+    """`tensor` on `device`. The copy remembers it for `on_host`, so it must stay as it is."""
     device = torch.device(device)
     if device.type == "cpu" or not tensor.is_cpu:
         return tensor.to(device)
@@ -22,13 +22,19 @@ def sent_together(parts: list[Tensor], device: torch.device | str) -> list[Tenso
 
 
 def on_host(tensor: Tensor) -> Tensor:
-    """The host waits for this only if `tensor` was not `sent`."""
-    original: Tensor | None = getattr(tensor, "_original", None)
-    return tensor.cpu() if original is None else original.to(tensor.dtype).view(tensor.shape)
+    """The host waits for this only if `tensor` was not `sent`, or has changed since."""
+    original, version = getattr(tensor, "_original", (tensor, None))
+    if version != _version(tensor):
+        return tensor.cpu()
+    return original.to(tensor.dtype).view(tensor.shape)
 
 
 def remembering(copy: Tensor, original: Tensor) -> Tensor:
     """:param original: the same values on the host, in any type and shape."""
     if not copy.is_cpu:
-        vars(copy)["_original"] = original
+        vars(copy)["_original"] = original, _version(copy)
     return copy
+
+
+def _version(tensor: Tensor) -> int:
+    return 0 if tensor.is_inference() else tensor._version

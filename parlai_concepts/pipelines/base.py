@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from itertools import islice
@@ -74,8 +74,14 @@ class Unread(Sequence[float]):
         return self._vector.shape[0]
 
     def __getitem__(self, index: Any) -> Any:
+        return self._read()[index]
+
+    def __iter__(self) -> Iterator[float]:
+        return iter(self._read())
+
+    def _read(self) -> list[float]:
         self.read_all([self])
-        return (self._numbers or [])[index]
+        return self._numbers or []
 
 
 def listed(vector: Tensor) -> Sequence[float]:

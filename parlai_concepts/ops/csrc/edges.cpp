@@ -17,7 +17,8 @@ struct Row {
     for (int k = 0; k < kBlocks; ++k) body(k);
   }
   __attribute__((always_inline)) Block load(const float* x, int k) const {
-    return k < kBlocks - 1 ? At<Block>{k * kLanes}(x) : load_first(x + k * kLanes, dim - k * kLanes, 0);
+    const Int d = k * kLanes;
+    return k < kBlocks - 1 ? At<Block>{d}(x) : load_first(x + d, dim - d, 0);
   }
   __attribute__((always_inline)) void store(float* y, int k, const Block& x) const {
     store_first(y + k * kLanes, k < kBlocks - 1 ? kLanes : dim - k * kLanes, x);

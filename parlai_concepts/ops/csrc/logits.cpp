@@ -48,7 +48,8 @@ INLINE void normalise(const Logit* row, Int words, float& partition, float& peak
 
 // `extra` is added to the gradient, and that to `sums`.
 template <typename Logit>
-INLINE void differentiate(Logit* row, Int words, float partition, float scale, Out extra, Out sums) {
+INLINE void differentiate(Logit* row, Int words, float partition, float scale, In extra,
+                          Out sums) {
   for_blocks(words, [&](Int i, Int count) {
     // Nothing is so small that it would make subnormal numbers, which are slow to multiply.
     const Block share = scale * exp_negative(load(row + i, count) - partition);

@@ -26,9 +26,10 @@ struct alignas(64) Scratch {
 
 INLINE Int parts(Int size, Int part) { return (size + part - 1) / part; }
 
-INLINE Matrix or_zeros(const float* start, Int step) {
+// The same for every row.
+INLINE Matrix or_zeros(const float* bias) {
   static constexpr float kZeros[kLanes] = {};
-  return start ? Matrix{start, step, 1} : Matrix{kZeros, 0, 0};
+  return bias ? Matrix{bias, 0, 1} : Matrix{kZeros, 0, 0};
 }
 
 INLINE void transpose(Block (&rows)[kLanes]) {
@@ -175,19 +176,20 @@ void multiply_block(Matrix left, Matrix right, Matrix start, Int rows, Int depth
 
 extern "C" int is_amd() { return __builtin_cpu_is("amd"); }
 
-// out [rows, width] = start + left [rows, depth] @ right [depth, width], with no empty matrix.
-// One step of each factor is 1. The rows of `start` are `start_step` apart, and it may be null.
+// out [rows, width] = bias + left [rows, depth] @ right [depth, width], with no empty matrix.
+// One step of each factor is 1. `bias` may be null.
 extern "C" void multiply(Int threads, Int rows, const float* left, Int left_rows, Int left_columns,
-                         const float* right, Int right_rows, Int right_columns, const float* start,
-                         Int start_step, Int depth, Int width, float* out) {
-  const Int across = parts(width, kColumns);
-  Int down = parts(rows, kMostRows);
-  while (across * down < 4 * threads && across * down % threads) ++down;
+                         const float* right, Int right_rows, Int right_columns, const float* bias,
+                         Int depth, Int width, float* out) {
+  Int across = parts(width, kColumns), down = parts(rows, kMostRows);
+  while (across * down < 4 * threads && across * down % threads)  // so that no thread is idle
+    ++(rows * across >= width * down ? down : across);
   const Int height = parts(parts(rows, down), kTile) * kTile;
   const Int breadth = parts(parts(width, across), kPanel) * kPanel;
-  in_parallel(threads, across * parts(rows, height), [=](Int unit) {
+  across = parts(width, breadth), down = parts(rows, height);
+  in_parallel(threads, across * down, [=](Int unit) {
     const Int i = unit / across * height, j = unit % across * breadth;
-    const Matrix first = or_zeros(start, start_step).from(i, j);
+    const Matrix first = or_zeros(bias).from(i, j);
     multiply_block(Matrix{left, left_rows, left_columns}.from(i, 0),
                    Matrix{right, right_rows, right_columns}.from(0, j), first,
                    std::min(height, rows - i), depth, std::min(breadth, width - j),
@@ -205,14 +207,13 @@ KERNEL(pack_panels, (In right, Int row_step, Int column_step, Int depth, Int wid
 
 // As `multiply`, for a few contiguous rows. A unit is a panel, and fetches the next one.
 KERNEL(multiply_panels,
-       (In left, In panels, const float* start, Int start_step, Int rows, Int depth, Int width,
-        float* out),
-       (left, panels, start, start_step, rows, depth, width, out)) {
+       (In left, In panels, const float* bias, Int rows, Int depth, Int width, float* out),
+       (left, panels, bias, rows, depth, width, out)) {
   const Int j = unit * kPanel, tiles = parts(rows, kTile);
   const float* panel = panels + j * depth;
   for (Int tile = 0; tile < tiles; ++tile) {
     const Int i = rows * tile / tiles;
-    const Matrix first = or_zeros(start, start_step).from(i, j);
+    const Matrix first = or_zeros(bias).from(i, j);
     const float* ahead = tiles > 1 ? panel + depth * (kPanel + tile % 4 * kLanes) : panel;
     run({{left + i * depth, depth, 1}, first, panel, out + i * width + j, width, depth, width - j,
          ahead},

@@ -118,7 +118,8 @@ INLINE void store_first(float* y, Int count, const Block& x) {
 }
 INLINE float sum_lanes(const Block& x) {
   float sum = (x[0] + x[2]) + (x[1] + x[3]);
-  if constexpr (kLanes == 8) sum += (x[kLanes - 4] + x[kLanes - 2]) + (x[kLanes - 3] + x[kLanes - 1]);
+  if constexpr (kLanes == 8)
+    sum += (x[kLanes - 4] + x[kLanes - 2]) + (x[kLanes - 3] + x[kLanes - 1]);
   return sum;
 }
 INLINE float max_lanes(const Block& x) {
@@ -132,7 +133,8 @@ INLINE Block larger(const Block& x, const Block& y) { return x > y ? x : y; }
 
 INLINE float largest(const float* x, Int size) {
   Block peaks = Block{} + kLowest;
-  for (Int i = 0; i < size; i += kLanes) peaks = larger(load_first(x + i, size - i, kLowest), peaks);
+  for (Int i = 0; i < size; i += kLanes)
+    peaks = larger(load_first(x + i, size - i, kLowest), peaks);
   return max_lanes(peaks);
 }
 

@@ -14,7 +14,7 @@ from models import STORED
 from torch.testing import assert_close
 
 from concept_io import InputError
-from parlai_concepts.nn import TimeMajor, mixed_precision, recurrent
+from parlai_concepts.nn import TimeMajor, central_graph, mixed_precision, recurrent
 from parlai_concepts.nn._captured_loop import _Sizes
 from parlai_concepts.nn._products import Int8Linear
 from parlai_concepts.ops import GraphOps, Memory, Segments
@@ -139,6 +139,15 @@ def test_the_gpus_encoder_equals_the_cpus():
     arguments = (GraphOps(), gru, torch.randn(9, 3), layout, Segments(layout.token_rows, 4))
     arguments += ([torch.randn(4, 5), torch.randn(4, 5)],)
     assert_close(recurrent._run_in_one_call(*arguments), recurrent._run_by_steps(*arguments))
+
+
+def test_the_graphs_dropout_drops_its_share_in_every_column():
+    torch.manual_seed(0)
+    dropout, ones = central_graph._Dropout(0.2), torch.ones(50_001, 12)
+    found = dropout(ones)
+    assert found.unique().tolist() == pytest.approx([0, 1.25], abs=1e-4)
+    assert found.mean(0).tolist() == pytest.approx([1] * 12, abs=0.01)
+    assert dropout.eval()(ones) is ones
 
 
 def test_int8_is_close_and_ignores_other_rows():

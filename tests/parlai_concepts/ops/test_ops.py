@@ -83,18 +83,33 @@ def test_a_second_derivative_is_refused():
 
 
 @pytest.mark.slow
-def test_the_kernels_stay_in_bounds_at_every_width(tmp_path):
+@pytest.mark.parametrize("wide", [False, True])
+def test_the_kernels_stay_in_bounds_at_every_width(tmp_path, wide):
+    if wide and torch.backends.cpu.get_cpu_capability() != "AVX512":
+        pytest.skip("needs AVX-512")
     program = """
 import ctypes, torch
-from parlai_concepts.ops import _cpu, _native, _trials
-_cpu.library = lambda: ctypes.CDLL("libsanitized.so")
+from parlai_concepts.ops import _cpu, _native, _trials, dense
+library = ctypes.CDLL("libsanitized.so")
+_cpu.library = lambda: library
 torch.use_deterministic_algorithms(True)  # fills new tensors with NaN
 for dim in range(1, 140):
     for trial in _trials.trials(dim, 1 + dim % 5, dim % 23 * 40, dim).values():
         assert trial.error(_native, torch.float32) < 1e-4
+    for logits in (torch.randn(9, dim), torch.randn(9, dim).bfloat16()):
+        partitions, picks = dense.log_partitions(logits)[0], torch.randint(dim, (9, 2))
+        sums = dense.logit_gradients(logits, partitions, torch.ones(9, 1), picks, torch.ones(9, 2))
+        assert abs(sums.sum() - 27) < 1e-3
+    left, right = torch.randn(dim % 53 + 1, 3 * dim), torch.randn(3 * dim, 5 * dim)
+    for a, b in [(left, right), (right.T, left.T)] * hasattr(library, "multiply"):
+        bias = torch.ones(b.shape[1])
+        for found in (dense.multiply(a, b, bias), dense.Panels(b, bias)(a)):
+            assert (found - a @ b - 1).abs().max() < 1e-3
 """
-    source = ROOT / "parlai_concepts/ops/csrc/cpu.cpp"
-    result = run_sanitized(source, tmp_path / "libsanitized.so", {}, "-c", program)
+    names = ["cpu", "logits", *["edges", "products"] * wide]
+    sources = [f'"{ROOT}/parlai_concepts/ops/csrc/{name}.cpp"' for name in names]
+    (flags := tmp_path / "flags").write_text(" ".join(sources + ["-march=x86-64-v4"] * wide))
+    result = run_sanitized(f"@{flags}", tmp_path / "libsanitized.so", {}, "-c", program)
     assert result.returncode == 0, result.stderr
 
 

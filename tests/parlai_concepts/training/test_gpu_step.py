@@ -73,6 +73,7 @@ def test_a_step_waits_and_launches_no_more_than_it_did(name, monkeypatch, small_
         lambda x: torch.ones(3).to(x.device),
         lambda x: torch.tensor([1, 2], device=x.device),
         lambda x: on_host(x),
+        lambda x: on_host(sent(torch.ones(3), x.device).add_(1)),
         lambda x: list(Unread(x)),
     ],
 )
