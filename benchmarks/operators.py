@@ -129,8 +129,8 @@ def table(args: argparse.Namespace, packed: PackedGraph) -> dict[str, Ratio]:
         inputs = [torch.randn(shape, device=args.device, requires_grad=True) for shape in shapes]
         others = rivals(name, operator, packed.central, not args.no_compile)
         others["eager"](*inputs)  # fills the twins' caches before they are compiled
-        operators = {"kernel": partial(operator, GraphOps("native")), **others}
-        times, ratios[name] = timed(operators, inputs, args.rounds)
+        kernel: Operator = partial(operator, GraphOps("native"))
+        times, ratios[name] = timed({"kernel": kernel, **others}, inputs, args.rounds)
         cells = " | ".join(f"{times[c]:.2f}" if c in times else "" for c in COLUMNS)
         print(f"| `{name}` | {cells} | {ratios[name]} |", flush=True)
     return ratios

@@ -135,8 +135,8 @@ def alone(args: argparse.Namespace, folder: Path) -> None:
 
 def precisions(args: argparse.Namespace, folder: Path) -> None:
     """The last run shows how far chance alone moves the result."""
-    model = ("-m", "conceptflow", "--preset", "small", "--two-hop", "frequency")
-    model += ("--concept-embeddings", "random", "--lr-scheduler", "linear")
+    model = ["-m", "conceptflow", "--preset", "small", "--two-hop", "frequency"]
+    model += ["--concept-embeddings", "random", "--lr-scheduler", "linear"]
     shared = (*task_flags(args), *["--no-cuda"] * (args.device == "cpu"))
     print(f"{args.perplexity:,} steps of 32 pairs\n")
     print(f"| Precision | Seed | Validation `ppl` | Change, with its 95% interval |\n{'|---' * 4}|")

@@ -13,10 +13,11 @@ from ..nn import (
     PackedGraph,
     PostEncoding,
     TripleCopier,
+    add_at,
     pooled,
     project_inputs,
+    taken,
 )
-from ..nn.indexing import add_at, taken
 from ..ops import MASKED, GraphOps, Memory, Segments
 from ..ops.transfers import on_host, sent
 from ..pipelines import PostConfig, PostPipeline

@@ -5,8 +5,7 @@ from itertools import accumulate
 
 from torch import Tensor, nn
 
-from ..nn import Histories, Hred, HredSizes, TimeMajor, TurnEncoding, padded
-from ..nn.indexing import taken
+from ..nn import Histories, Hred, HredSizes, TimeMajor, TurnEncoding, padded, taken
 from ..ops import MASKED, GraphOps
 from ..pipelines import Batch, HierarchicalConfig, HierarchicalPipeline
 

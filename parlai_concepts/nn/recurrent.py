@@ -228,7 +228,7 @@ class _Layer(torch.autograd.Function):
         ctx: Any, projected: Tensor, state: Tensor, weight: Tensor, bias: Tensor, sizes: list[int]
     ) -> Tensor:
         ctx.products, ctx.sizes = _Products(weight, bias), sizes
-        state, states, saved = state.contiguous(), [], []
+        state, states, saved = state.contiguous(), [], list[Tensor]()
         for from_input, live in zip(projected.contiguous().split(sizes), sizes, strict=True):
             state = _first(state, live)
             saved += (from_input, ctx.products(state), state)

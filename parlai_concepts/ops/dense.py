@@ -109,6 +109,6 @@ def logit_gradients(
     sums = partitions.new_zeros(parts, 2, words)
     given = (partitions, *(part.contiguous() for part in (grad_partitions, picks, grad_picks)))
     sizes = (rows, words, picks.shape[1], -(-rows // parts))
-    arguments = (logits, int(logits.itemsize == 2), *given, *sizes, sums)
-    _cpu.launch("logits_backward", parts, EXP_WORK * rows * words, *arguments)
+    work, narrow = EXP_WORK * rows * words, int(logits.itemsize == 2)
+    _cpu.launch("logits_backward", parts, work, logits, narrow, *given, *sizes, sums)
     return sums[:, 0].sum(0)
