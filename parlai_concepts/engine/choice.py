@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -67,7 +68,7 @@ def converted(
         return None
 
     def build(folder: Path) -> None:
-        log.info(f"Converting {name} to int8. The cache keeps the result.")
+        log.info(f"Converting {name} for the int8 engine. The cache keeps the result.")
         try:
             with torch.no_grad():
                 write(folder)
@@ -89,9 +90,6 @@ def converted(
 
 
 def _digest(tensors: list[torch.Tensor], settings: object) -> str:
-    """Of the sum of each row's bits, which every weight changes and which is quick to find."""
-    digest = hashlib.sha256(str(settings).encode())
-    for tensor in tensors:
-        bits = torch.atleast_2d(tensor.detach().float()).contiguous().view(torch.int32)
-        digest.update(bits.sum(-1, dtype=torch.int32).numpy().tobytes())
-    return digest.hexdigest()[:16]
+    """A checksum reads a gigabyte of weights faster than a hash does."""
+    sums = [zlib.crc32(tensor.detach().float().contiguous().numpy().data) for tensor in tensors]
+    return hashlib.sha256(str([settings, sums]).encode()).hexdigest()[:16]

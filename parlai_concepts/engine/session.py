@@ -34,6 +34,12 @@ class Session:
         return list(map(torch.from_numpy, self.runtime.run(None, arrays)))
 
 
+def cpu_has(*features: str) -> bool:
+    """Any of them. An older torch cannot tell, and knows none."""
+    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()
+    return any(capabilities.get(feature) for feature in features)
+
+
 def _open(path: Path, threads: int) -> Any:
     import onnxruntime
 
@@ -42,8 +48,8 @@ def _open(path: Path, threads: int) -> Any:
     options.intra_op_num_threads, options.log_severity_level = threads, 4  # errors are raised
     options.enable_mem_pattern = False  # it would plan again for each shape
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # Without VNNI, the fastest product of bytes can overflow. This takes an exact one there.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    if not cpu_has("avx512_vnni", "avx_vnni"):  # there, the fastest product of bytes can overflow
+        options.add_session_config_entry("session.x64quantprecision", "1")
     # The fused attention is no faster, and on many cores its sums depend on the batch's size.
     os.environ.setdefault("ORT_GQA_DISABLE_FLASH_ATTENTION", "1")
     return onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])

@@ -1,10 +1,9 @@
 """Keeps the engine from serving weights that have changed since they were converted."""
 
-import hashlib
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from ..engine import Session
 
@@ -40,11 +39,3 @@ class Conversions:
             with torch.no_grad(), torch.autocast("cpu", enabled=False):
                 self._sessions[key] = convert()
         return self._sessions[key]
-
-
-def digest_of(weights: Iterable[Tensor]) -> str:
-    """Of every bit. It is for tuned weights, which are few and can differ in subtle ways."""
-    digest = hashlib.sha256()
-    for weight in weights:
-        digest.update(weight.detach().float().numpy().tobytes())
-    return digest.hexdigest()

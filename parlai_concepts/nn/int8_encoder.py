@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from torch import nn
 
 from ..engine import Graph, Session, converted
-from .conversions import digest_of
 
 if TYPE_CHECKING:
     from .encoder import Encoder
@@ -42,8 +41,8 @@ def session_of(encoder: "Encoder", adapted: bool) -> Session | None:
 
     frozen = (*encoder.norm.buffers(), *encoder.layers.buffers())
     weights = nn.ParameterList(nn.Parameter(weight, False) for weight in frozen)
-    adapters = digest_of(encoder.parameters() if adapted else ())
-    settings = (_FILE, _VERSION, encoder.layers[0].heads, encoder.norm.epsilon, adapters)
+    weights.extend(encoder.parameters() if adapted else ())
+    settings = (_FILE, _VERSION, encoder.layers[0].heads, encoder.norm.epsilon, adapted)
     return converted(
         encoder.name, weights, encoder.engine, write, lambda at: Session(at / _FILE), settings
     )

@@ -24,7 +24,7 @@ from concept_io import InputError
 
 from ..checkpoint import Checkpoint
 from ..engine import Engine, Session, converted
-from ..nn.conversions import Conversions, digest_of
+from ..nn.conversions import Conversions
 from ..nn.encoder import Encoder
 from .scorer_graph import VERSION, turn_of, write_scorer
 from .scoring import FILLERS, OTHER, SUBJECT, Hop, Judge, Path, Scores, calibrated, words_of
@@ -305,8 +305,10 @@ class PathModel(nn.Module):
                 raise ValueError("its scores differ from the true ones")
 
         own = (weight for name, weight in self.named_parameters() if not name.startswith("encoder"))
-        name, settings = "the scorer of paths", (_FILE, VERSION, digest_of(own))
-        return converted(name, nn.Module(), "int8", write, lambda at: Session(at / _FILE), settings)
+        name, settings = "the scorer of paths", (_FILE, VERSION)
+        return converted(
+            name, nn.ParameterList(own), "int8", write, lambda at: Session(at / _FILE), settings
+        )
 
 
 def scorer_for(checkpoint: Checkpoint, encoder: str, engine: Engine = "auto") -> PathModel:

@@ -125,12 +125,12 @@ def test_only_the_new_part_of_a_prompt_is_read_and_the_oldest_is_forgotten(tmp_p
     assert tokens_read(text_of(64)) == 32
 
 
-def test_it_converts_once_and_again_when_one_weight_changes(tmp_path, caplog):
+def test_it_converts_once_and_again_when_two_weights_swap(tmp_path, caplog):
     lm, tokenizer = model_of(tmp_path)
     with caplog.at_level(logging.INFO):
         assert all(Decoder.of("base", lm, tokenizer, "int8") for _ in range(2))
     assert caplog.text.count("Converting base") == len(engines()) == 1
-    lm.model.layers[1].mlp.up_proj.weight[7, 3] += 1e-4
+    (row := lm.model.layers[1].mlp.up_proj.weight[7])[:2] = row[:2].flip(0)
     assert Decoder.of("base", lm, tokenizer, "int8") and len(engines()) == 2
 
 
