@@ -44,7 +44,7 @@ def compare_selectors(model: str, scored: Pairs) -> None:
         pipeline, chosen, totals = load_model(model, **flags)[0], [], np.zeros((2, 2))
         for batch in batches(pipeline, scored):
             figures = pipeline.loss(batch).figures
-            totals += [np.sum(figures[key][:2], 1) for key in ("coverage", "ppl")]
+            totals += [np.array(figures[key][:2]).sum(1) for key in ("coverage", "ppl")]
             chosen += [set(example.subgraph.two_hop.tolist()) for example in batch.examples]
         papers, (coverage, loss) = papers or chosen, totals[:, 0] / totals[:, 1]
         shared = sum(map(len, map(set.intersection, chosen, papers))) / sum(map(len, papers))

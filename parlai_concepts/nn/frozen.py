@@ -121,7 +121,7 @@ class ScreenedHead:
     def _rough(self, inputs: Tensor) -> Tensor:
         rounded, scales = _rounded(inputs)
         unsigned, weights = rounded.add_(128).byte(), (self._packed, self._scales, self._zeros)
-        plain = None, 1.0, 0, torch.float32, "none", [], ""
+        plain: Any = None, 1.0, 0, torch.float32, "none", [], ""
         products = torch.ops.onednn.qlinear_pointwise(unsigned, 1.0, 128, *weights, *plain)
         return torch.addcmul(self._bias, products, scales, out=products)
 

@@ -52,7 +52,7 @@ def explained(
     pipeline: "PostPipeline[Any]", batch: Batch, encoded: Any, replies: Mapping[int, Hypothesis]
 ) -> list[list[Explained]]:
     """The concepts of the replies of these rows, each weighed against a graph without its path."""
-    found, cases = [], []
+    found, cases = [], list[_Case]()
     for row, reply in replies.items():
         own, subgraph = pipeline.knowing(example := batch.examples[row]), example.subgraph
         found.append(mentions := list(_mentions(own.index, subgraph, reply)))

@@ -23,8 +23,8 @@ from ...ops import MASKED
 
 VERSION = 1
 
-_RANK, _BATCH, _EPOCHS, _FEWEST_STEPS = 16, 64, 6, 30
-_RATE, _RATE_OF_MAPS = 0.1, 0.02
+_RANK, _BATCH, _EPOCHS, _FEWEST_STEPS = 32, 64, 6, 30
+_RATE, _RATE_OF_MAPS = 0.1, 0.04
 
 Weights = Mapping[str, Any]
 
@@ -32,7 +32,7 @@ Weights = Mapping[str, Any]
 class Lesson(NamedTuple):
     """What the selector made of one post."""
 
-    index: GraphIndex
+    graph_index: GraphIndex
     subgraph: Subgraph
     attention: NDArray[np.float32]  # on each two-hop concept, summed over a reply
 
@@ -45,19 +45,22 @@ class DistilledCut:
 
     def __init__(self, saved: Weights, selector: Weights, kept: int) -> None:
         concepts, words = _tables(selector)
-        maps = torch.cat([saved["queries"], saved["keys"]], 1).float()
-        of_concepts, of_words = maps.split([concepts.shape[1], words.shape[1]])
-        self._concepts, self._words = (concepts @ of_concepts).numpy(), (words @ of_words).numpy()
-        self._concepts[:, -1] += saved["biases"].numpy()
-        self._ways, self._rank, self._kept = float(saved["ways"]), saved["queries"].shape[1], kept
+
+        def by_row(name: str) -> tuple[Any, Any]:
+            of_concepts, of_words = saved[name].float().split([concepts.shape[1], words.shape[1]])
+            return (concepts @ of_concepts).numpy(), (words @ of_words).numpy()
+
+        self._queries, self._keys = by_row("queries"), by_row("keys")
+        self._keys[0][:, -1] += saved["biases"].numpy()  # a query ends in 1
+        self._ways, self._kept = float(saved["ways"]), kept
 
     def scores(self, subgraph: Subgraph, index: GraphIndex) -> NDArray[np.float32]:
-        def mapped(concepts: Ids) -> Any:
-            own = self._concepts.take(index.concept_rows.take(concepts), 0)
-            return own + self._words.take(index.word_ids.take(concepts), 0)
+        def vectors(tables: tuple[Any, Any], concepts: Ids) -> Any:
+            own = tables[0].take(index.concept_rows.take(concepts), 0)
+            return np.add(own, tables[1].take(index.word_ids.take(concepts), 0), out=own)
 
-        query = mapped(subgraph.zero_hop)[:, : self._rank].sum(0) / subgraph.num_zero_hop**0.5
-        keys = mapped(subgraph.two_hop)[:, self._rank :]
+        query = vectors(self._queries, subgraph.zero_hop).sum(0) / subgraph.num_zero_hop**0.5
+        keys = vectors(self._keys, subgraph.two_hop)
         # A matrix product would round equal rows differently, by their places.
         fits: NDArray[np.float32] = np.einsum("ij,j->i", keys[:, :-1], query) + keys[:, -1]
         return fits + self._ways * _log_ways(subgraph)
@@ -98,7 +101,7 @@ def distil(lessons: Iterable[Lesson], selector: Weights) -> dict[str, Any]:
         names, places = names.unique(return_inverse=True)
         rows, heard = names // len(words), torch.stack(posts)
         offered = vectors(rows, names % len(words))
-        groups = [{"params": [biases, ways]}, {"params": [queries, keys], "lr": _RATE_OF_MAPS}]
+        groups: Any = [{"params": [biases, ways]}, {"params": [queries, keys], "lr": _RATE_OF_MAPS}]
         steps = max(_FEWEST_STEPS, _EPOCHS * len(posts) // _BATCH)
         optimiser = torch.optim.Adam(groups, _RATE)
         schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
@@ -128,4 +131,5 @@ def _tables(selector: Weights) -> tuple[Tensor, Tensor]:
 
 def _log_ways(subgraph: Subgraph) -> NDArray[np.float32]:
     counts = np.bincount(subgraph.outer_edges[:, TARGET], minlength=len(subgraph.concepts))
-    return np.log(counts[subgraph.num_central :].clip(1), dtype=np.float32)
+    logs: NDArray[np.float32] = np.log(counts[subgraph.num_central :].clip(1), dtype=np.float32)
+    return logs

@@ -116,7 +116,8 @@ class ConceptFlow(Trunk):
             scores = memory.scores(query, rows)  # (15)
             width = scores.shape[1]  # `posts` may be padded beyond its longest row
             lifted = scores + lifts[:, :width].index_select(0, rows.index)
-            found.append(Candidates(lifted.clamp_min(MASKED), ids[:, :width][rows.index]))
+            own_ids = ids[:, :width].index_select(0, rows.index)
+            found.append(Candidates(lifted.clamp_min(MASKED), own_ids))
         return found
 
     @staticmethod
@@ -174,8 +175,8 @@ class ConceptFlow(Trunk):
         return super().project(ids, encoded)
 
     def screened_head(self, encoded: PostEncoding) -> ScreenedHead | None:
-        usable = self.screening and isinstance(encoded.run, _FrozenDecoder)
-        return encoded.run.frozen.head if usable else None
+        run = encoded.run
+        return run.frozen.head if self.screening and isinstance(run, _FrozenDecoder) else None
 
     def step(self, words: Tensor, encoded: PostEncoding, state: DecoderState | None) -> Step:
         if not (head := self.screened_head(encoded)):
@@ -209,10 +210,11 @@ class _Frozen:
 
 
 class _FrozenDecoder(_Decoder):
-    def __init__(self, frozen: Any, memories: Sequence[Memory]) -> None:
+    def __init__(self, frozen: _Frozen, memories: Sequence[Memory]) -> None:
         self.frozen, self.memories = frozen, memories
         self.query_sizes = [memory.values.shape[1] for memory in memories]
-        self.gru, self.queries, self.context = frozen.gru, frozen.queries, frozen.context
+        layers: Any = frozen.gru, frozen.queries, frozen.context  # called as the stepped ones are
+        self.gru, self.queries, self.context = layers
 
 
 class _DecoderWeights(nn.Module):

@@ -38,7 +38,7 @@ _SELECTOR_SETTINGS = (
     "selector_scale",
 )
 # The distilled selector learns from a batch of posts for each step that the selector took.
-_LESSON_BATCH, _MOST_LESSON_BATCHES = 32, 64
+_LESSON_BATCH, _MOST_LESSON_BATCHES = 32, 128
 
 
 class ConceptFlowPipeline(PostPipeline[ConceptFlowConfig]):
@@ -78,7 +78,10 @@ class ConceptFlowPipeline(PostPipeline[ConceptFlowConfig]):
                 sizes = _selector_sizes(config, first, old)
                 untrained = first | start.weights(sizes, old, parent)
                 # The selector learns to attend over all candidates.
-                changes = {"two_hop": "frequency", "two_hop_size": config.two_hop_candidates}
+                changes: Options = {
+                    "two_hop": "frequency",
+                    "two_hop_size": config.two_hop_candidates,
+                }
                 budget = config.selector_budget
                 stage = Stage("selector", cls.NAME, share, budget, changes, survey.folder)
                 flags = config.flag_values(*_SELECTOR_SETTINGS)
