@@ -55,12 +55,12 @@ def timed(chatbot: Chatbot, requests: Sequence[Request]) -> tuple[float, list[li
     with (
         patch.object(pipeline, "blocked", lambda *a: also_blocking(blocked(*a), [[END]])),
         patch.object(kind, "longest_reply", TOKENS),
-        patch.object(pipeline, "start", wraps=pipeline.start) as start,
+        patch.object(pipeline, "search", wraps=pipeline.search) as search,
     ):
         began = time.perf_counter()
         chatbot.answer(requests)
         seconds = time.perf_counter() - began
-    return seconds, [[i - SPECIAL for i in one.ids] for one in start.call_args.args[0].examples]
+    return seconds, [[i - SPECIAL for i in one.ids] for one in search.call_args.args[0].examples]
 
 
 def perplexity_ratio(model: str, ours: Any, data: Sequence[tuple[Request, str]]) -> float:

@@ -130,7 +130,8 @@ def test_it_converts_once_and_again_when_two_weights_swap(tmp_path, caplog):
     with caplog.at_level(logging.INFO):
         assert all(Decoder.of("base", lm, tokenizer, "int8") for _ in range(2))
     assert caplog.text.count("Converting base") == len(engines()) == 1
-    (row := lm.model.layers[1].mlp.up_proj.weight[7])[:2] = row[:2].flip(0)
+    row = lm.model.layers[1].mlp.up_proj.weight[7]
+    row[:2] = row[:2].flip(0)
     assert Decoder.of("base", lm, tokenizer, "int8") and len(engines()) == 2
 
 
