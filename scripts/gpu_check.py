@@ -19,7 +19,7 @@ TRAINING = {
     "cuda": ["--batches", "1024", "--warm-up", "100", "--steps", "200"],
     "cpu": ["--batches", "4", "--steps", "5"],
 }
-OPERATORS = {"cuda": ["--batch", "1024"], "cpu": ["--batch", "4", "--no-compile"]}
+OPERATORS = {"cuda": ["--batch", "1024"], "cpu": ["--batch", "4", "--no-compile", "--rounds", "1"]}
 STEPS = {
     "cuda": [],
     "cpu": ["--preset", "tiny", "--batch", "4", "--warm-up", "2", "--seconds", "1"],

@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..ops import GraphOps, Segments
+from ..ops.transfers import sent
 from ._captured import Captured
 from .attention import DecoderRun, DecoderState
 from .recurrent import TimeMajor
@@ -76,8 +77,7 @@ class CapturedLoop:
 
         (examples,), steps, items, _ = self.capacity
         starts = np.cumsum([0, *steps])
-        places = torch.from_numpy(starts[layout.steps] + layout.places)
-        places = places.to(projected.device, non_blocking=True)
+        places = sent(torch.from_numpy(starts[layout.steps] + layout.places), projected.device)
         words = projected.new_zeros(int(starts[-1]), projected.shape[1])
         # Spare rows read one more segment, which is empty, so they add to no item's gradient.
         index = F.pad(rows.index, (0, steps[0] - len(rows)), value=examples)

@@ -45,7 +45,8 @@ BASELINES = [name for name in STORED if name.startswith("baselines/")]
 TRAINED = [
     "conceptflow",
     "conceptflow --two-hop frequency --cuda-graphs true",
-    "mask_focus",
+    "mask_focus --concept-bank words.tsv",
+    PHRASAL := "mask_focus --concept-bank phrases.tsv --concept-loss weighted",
     "concept_lm --lm-tuning lora",
     "concept_lm --lm-graph gate",
     "graph_chat",
@@ -60,7 +61,8 @@ def folder(tmp_path_factory):
     make_base(folder / "base", "Llama", window=256, spread=0.3)
     make_encoder(folder / "encoder")
     write_catalogue(folder)
-    (folder / "bank.tsv").write_text("concept\njazz\nmusic\npiano\npizza\nsoup\ndog\nice cream\n")
+    for name, last in (("words", "cream"), ("phrases", "ice cream")):
+        (folder / f"{name}.tsv").write_text(f"concept\njazz\nmusic\npiano\nsoup\ndog\n{last}\n")
     asked = (
         {"question": f"what is the shade of {name}", "answers": [row[5]]}
         for name, row in PRODUCTS.items()
@@ -84,7 +86,7 @@ def _same_draws(monkeypatch, small_lists):
 
 
 def flags_of(case, folder):
-    name, *flags = case.split()
+    name, *flags = (folder / word if word.endswith(".tsv") else word for word in case.split())
     if name == "graph_chat":
         flags += ("-t", "graph_questions", "--questions", folder / "questions.jsonl")
         flags += ("--kg", folder / "catalogue.tsv", "--init-model", folder / "graph_chat")
@@ -94,12 +96,7 @@ def flags_of(case, folder):
         flags += ("--kg", SAMPLES / "triples.tsv")
     own = {
         "conceptflow": ("--selector-max-train-steps", 1),
-        "mask_focus": (
-            "--hred-model",
-            SAMPLES / "hred/model",
-            "--concept-bank",
-            folder / "bank.tsv",
-        ),
+        "mask_focus": ("--hred-model", SAMPLES / "hred/model"),
         "concept_lm": ("--lm", folder / "base"),
     }
     return "-m", name, *flags, *own.get(name, ())
@@ -152,6 +149,7 @@ def test_training_steps_match_the_cpus(trained, case, precision):
 def test_the_probe_finds_the_cpus_scores(tmp_path):
     flags = ("-m", "mask_focus", *TINY, *BRIEF, "--hred-model", SAMPLES / "hred/model", "-tstep", 1)
     flags += ("--score", "pmi", "--min-conversations", 1, "--min-score", -9, "--precision", "fp32")
+    flags += ("--predicted-share", 0.5)
     scores = []
     for name, on_cpu in (("found", ON_CPU), ("expected", True)):
         train(*flags, "--num-workers", 0, *["--no-cuda"] * on_cpu, "-mf", tmp_path / name)
@@ -167,6 +165,10 @@ def test_the_probe_finds_the_cpus_scores(tmp_path):
 def test_stored_models_chat_as_on_the_cpu(name, mode):
     model_file, flags = STORED[name]
     assert_same_chat(model_file, **flags, **mode, label_truncate=8)
+
+
+def test_a_bank_of_phrases_chats_as_on_the_cpu(trained):
+    assert_same_chat(trained(PHRASAL, 0.1, "fp32", ON_CPU).path, label_truncate=8)
 
 
 @pytest.mark.parametrize("name", ["conceptflow", "mask_focus", "concept_lm"])

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ...nn import Candidates, ConditionedDecoder, CopyHead, TimeMajor, previous_words
 from ...ops import MASKED, GraphOps
+from ...ops.transfers import on_host, sent
 from ...vocabulary import END, NULL, START, UNKNOWN
 from .mentions import AGES, COUNTS, Mentions
 
@@ -71,7 +72,8 @@ class ConceptDecoder(nn.Module):
         start, conditions = self.decoder.begin(context)
         conditions = conditions.index_select(0, layout.index[0])
         features = self.decoder(embed(layout.pack(previous)), conditions, start, layout)
-        kept = layout.pack(weights).nonzero()[:, 0]
+        weighed = on_host(weights)[layout.token_rows, layout.steps]
+        kept = sent(weighed.nonzero()[:, 0], words.device)
         rows, steps = (index[kept] for index in layout.index)
         features, mentions = features[kept], mentions.select(rows)
         later = torch.arange(words.shape[1], device=words.device) > steps[:, None]
@@ -93,7 +95,7 @@ class ConceptDecoder(nn.Module):
             pointer = self._pointer(features, mentions, embed, words)
             probs, _, _ = self.head.distribution(features, [pointer], len(self.word_of_class))
             ending = probs[:, END].masked_fill(step < fewest, -0.5)
-            probs.scatter_(1, self.class_of_word[words], -1.0)[:, SPECIAL] = -1
+            probs.scatter_(1, self.class_of_word[words], -1.0)[:, : len(SPECIAL)] = -1
             probs[:, END] = ending.masked_fill((words[:, -1] == END) | (step >= most), 2)
             words = torch.cat([words, self.word_of_class[probs.argmax(1, keepdim=True)]], 1)
         return words[:, 1:].masked_fill(words[:, 1:] == END, -1)

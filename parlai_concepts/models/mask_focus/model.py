@@ -24,6 +24,7 @@ from ...nn import (
     padded,
 )
 from ...ops import MASKED, GraphOps
+from ...ops.transfers import on_host, sent
 from ...vocabulary import END, NULL, UNKNOWN
 from .concept_decoder import ConceptDecoder
 from .mentions import Mentions, find_mentions
@@ -116,9 +117,9 @@ class MaskFocus(Hred):
         if q is not None:
             words, weights = self.as_concepts(replies), q
         else:
-            ends = (concepts >= 0).sum(1, keepdim=True)
-            words = F.pad(concepts.clamp_min(NULL), (0, 1)).scatter(1, ends, END)
-            weights = (words != NULL).float()
+            ends = ((drawn := on_host(concepts)) >= 0).sum(1, keepdim=True)
+            ended = F.pad(drawn.clamp_min(NULL), (0, 1)).scatter(1, ends, END)
+            words, weights = (sent(x, self.device) for x in (ended, (ended != NULL).float()))
         mentions = self.mentions(histories)
         prior = self.concept_decoder(context, mentions, self.embed_concepts, words, weights)  # (8)
         encoded = self.condition(context, concepts if offered is None else offered)
@@ -188,11 +189,12 @@ def posterior(
 
     :param end: give the end token its q too.
     """
-    counted = torch.isin(replies, torch.tensor([*bank, *[END] * end], device=replies.device))
+    counted = torch.isin(words := on_host(replies), torch.tensor([*bank, *[END] * end]))
     q = torch.zeros(replies.shape, device=replies.device)
     if not len(rows := counted.any(1).nonzero()[:, 0]):
         return q
-    whole, replies, counted = histories.select(rows.tolist()), replies[rows], counted[rows]
+    whole = histories.select(rows.tolist())
+    replies, counted, rows = (sent(x, q.device) for x in (words[rows], counted[rows], rows))
     masked = whole.map(lambda turn: [word for word in turn if word not in bank])
     gain = pmi(*(guide.unaided(context, replies, counted) for context in (whole, masked)))  # (5)
     q[rows] = counted * chance(gain)
@@ -212,7 +214,7 @@ def draw_concepts(
     A word that occurs twice is drawn once, with its larger q, so a draw is one sequence.
     """
     drawn, log_qs = [], []
-    for row, (words, shares) in enumerate(zip(replies.tolist(), q.tolist(), strict=True)):
+    for row, (words, shares) in enumerate(zip(on_host(replies).tolist(), q.tolist(), strict=True)):
         chances: dict[int, float] = {}
         for word, share in zip(words, shares, strict=True):
             if word in bank:

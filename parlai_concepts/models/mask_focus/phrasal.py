@@ -26,6 +26,7 @@ from ...nn import (
 )
 from ...nn.hred import Notes, State
 from ...ops import MASKED, GraphOps
+from ...ops.transfers import on_host, sent
 from ...support.phrases import MOST_SPELLINGS, Finder
 from ...vocabulary import END, NULL
 from .model import MaskFocus, chance, pmi
@@ -79,7 +80,7 @@ class PhrasalMaskFocus(MaskFocus):
         return list(units.values())
 
     def as_concepts(self, replies: Tensor) -> Tensor:
-        units = map(self._units, replies.tolist())
+        units = map(self._units, on_host(replies).tolist())
         return padded([[unit for _, _, unit in row] for row in units], replies.device)
 
     @torch.no_grad()
@@ -95,17 +96,21 @@ class PhrasalMaskFocus(MaskFocus):
                 for n, (a, b, unit) in enumerate(row)
                 for _ in range(a, b)
             ]
-            for row in map(self._units, replies.tolist())
+            for row in map(self._units, on_host(replies).tolist())
         ]
-        owner = padded(owners, replies.device, spare)
-        replies, gains = replies[:, : owner.shape[1]], torch.zeros_like(units, dtype=torch.float)
-        if not (counted := owner != spare).any():
+        owner = padded(owners, torch.device("cpu"), spare)
+        gains, counted = torch.zeros_like(units, dtype=torch.float), owner != spare
+        if not len(rows := counted.any(1).nonzero()[:, 0]):  # the others would be left empty
             return gains
-        masked = histories.map(
+        whole, words = histories.select(rows.tolist()), on_host(replies)[:, : owner.shape[1]]
+        masked = whole.map(
             lambda turn: [unit for _, _, unit in self._units(turn) if unit not in self.bank]
         )
-        gain = pmi(*(guide.unaided(context, replies, counted) for context in (histories, masked)))
-        return chance(F.pad(gains, (0, 1)).scatter_add(1, owner, gain.float())[:, :-1])
+        parts = (words[rows], counted[rows], owner[rows], rows)
+        replies, counted, owner, rows = (sent(part, gains.device) for part in parts)
+        gain = pmi(*(guide.unaided(context, replies, counted) for context in (whole, masked)))
+        gains[rows] = F.pad(gains[rows], (0, 1)).scatter_add(1, owner, gain.float())[:, :-1]
+        return chance(gains)
 
     def force(
         self, encoded: TurnEncoding, replies: Tensor, only: Tensor | None = None

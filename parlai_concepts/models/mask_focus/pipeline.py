@@ -20,7 +20,9 @@ from ...decoding import Decoding, Hypothesis
 from ...explanations import causes, describe
 from ...nn import Histories, Hred, HredSizes
 from ...ops import GraphOps
+from ...ops.transfers import sent
 from ...pipelines import Batch, Example, Figure, Generated, HierarchicalPipeline, Loss, Unwanted
+from ...pipelines.base import listed
 from ...pipelines.causes import weighed
 from ...pipelines.hierarchical import HierarchicalConfig, carry_over, draw_weights, word_rows
 from ...pipelines.recurrent import words_without
@@ -188,8 +190,8 @@ class MaskFocusPipeline(HierarchicalPipeline[MaskFocusConfig]):
                 histories, replies, drawn, offered=offered, q=q if weighted else None
             )
         loss = self.loss_with_latent(batch, -prior, scores)
-        loss.figures["concept_loss"] = Figure((-prior).tolist(), (replies != NULL).sum(1).tolist())
-        loss.figures["drawn"] = Figure((drawn >= 0).sum(1).tolist())
+        loss.figures["concept_loss"] = Figure(listed(-prior), listed((replies != NULL).sum(1)))
+        loss.figures["drawn"] = Figure(listed((drawn >= 0).sum(1)))
         return loss
 
     @torch.no_grad()
@@ -202,8 +204,8 @@ class MaskFocusPipeline(HierarchicalPipeline[MaskFocusConfig]):
         self.network.train()
         width = max(drawn.shape[1], predicted.shape[1])
         offered = F.pad(drawn, (0, width - drawn.shape[1]), value=-1)
-        offered[rows] = F.pad(predicted, (0, width - predicted.shape[1]), value=-1)
-        return offered
+        predicted = F.pad(predicted, (0, width - predicted.shape[1]), value=-1)
+        return offered.index_copy(0, sent(torch.tensor(rows), self.device), predicted)
 
     def explain(
         self, batch: Batch, row: int, encoded: Any, best: Hypothesis, chat: bool
