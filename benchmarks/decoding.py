@@ -23,9 +23,9 @@ TOKENS = 20
 SEARCHES = {"greedy": 1, "beam": 5}
 POSTS = {1: 4, 32: 32}  # in a round, for each size of batch
 # An untrained ConceptFlow would write one full stop after another, and have nothing to explain.
-# So it may not repeat a word, which only it pays for, and its gate is set so that a reply has this
-# many concepts. The zoo's `conceptflow/reddit` has 1.5 to 2.6 in as many tokens.
-LIFTS = 2
+# So it may not repeat a word, which only it pays for, and its gate is made to copy a concept at
+# these steps. The zoo's `conceptflow/reddit` writes 1.5 to 2.6 concepts in as many tokens.
+COPIED = (6, 13)
 OURS: dict[str, object] = {"beam_block_ngram": 1}
 CONTENDERS: dict[str, tuple[str, dict[str, object]]] = {
     "`seq2seq`": ("seq2seq", {}),
@@ -34,9 +34,22 @@ CONTENDERS: dict[str, tuple[str, dict[str, object]]] = {
 }
 
 
-def never_ending(agent: Any) -> Any:
+def copying(network: Any) -> None:
+    step, bias, time = network.step, network.head.gate.bias.data, 0
+
+    def steered(words: Any, encoded: Any, state: Any) -> Any:
+        nonlocal time
+        time = time + 1 if state else 0
+        bias[0] = -8 if time in COPIED else 8  # of words, against concepts
+        return step(words, encoded, state)
+
+    network.step = steered
+
+
+def scripted(agent: Any) -> Any:
     """Greedy search ignores `--beam-min-length`, so the end token is blocked here."""
     if pipeline := getattr(agent, "pipeline", None):
+        copying(pipeline.network)
         blocked = pipeline.blocked
         pipeline.blocked = lambda *given: also_blocking(blocked(*given), [[END]])
         return agent
@@ -71,16 +84,6 @@ class Replier:
                 self.lifts.append(sum("lift" in concept for concept in act.get("concepts", ())))
 
 
-def set_gates(agents: Sequence[Any], posts: Sequence[str]) -> None:
-    """Bisect the bias of words over concepts, until greedy replies have about `LIFTS`."""
-    bias, step = 0.0, 2.0
-    for _ in range(8):
-        for agent in agents:
-            agent.model.head.gate.bias.data[0] = bias
-        (replier := Replier(agents[0], "greedy", 32, posts))()
-        bias, step = bias + step * (1 if statistics.mean(replier.lifts) > LIFTS else -1), step / 2
-
-
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
@@ -100,19 +103,18 @@ def main() -> None:
             if not (folder / name).exists():
                 train_model(folder / name, *flags, *shared, "-tstep", 1, "-bs", 1, "--seed", 0)
         agents = {
-            name: never_ending(create_agent_from_model_file(str(folder / file), common | options))
+            name: scripted(create_agent_from_model_file(str(folder / file), common | options))
             for name, (file, options) in CONTENDERS.items()
         }
     print(f"{machine(args.device)}; ms a token, and speed against seq2seq\n")
     print(f"| Search | Batch | Lifts a reply | {' | '.join(agents)} |")
     print(f"|---|---|---|{'---|' * len(agents)}")
     ratios, (baseline, default, *_) = {}, agents
-    set_gates(list(agents.values())[1:], posts[-32:])
     for search, batch in ((search, batch) for search in SEARCHES for batch in POSTS):
         work = {name: Replier(agent, search, batch, posts) for name, agent in agents.items()}
         seconds, cells = interleaved(work, args.rounds), []
-        if (lifts := statistics.mean(work[default].lifts)) < LIFTS / 4:
-            raise RuntimeError(f"a reply should have about {LIFTS} lifts, not {lifts:.2f}")
+        if (lifts := statistics.mean(work[default].lifts)) < len(COPIED) - 0.5:
+            raise RuntimeError(f"a reply should have about {len(COPIED)} lifts, not {lifts:.2f}")
         for name, own in seconds.items():
             cells.append(f"{1000 * statistics.median(own) / (TOKENS * POSTS[batch]):.2f}")
             cells[-1] += f", {Ratio.of(seconds[baseline], own)}" * (name != baseline)
