@@ -80,8 +80,7 @@ class Pending(NamedTuple):
 
     def chance(self, tokens: Tensor, spellings: Tensor) -> Tensor:
         """The probability that the step gave `tokens` [rows]. [rows, 1]"""
-        copied = self.mass * (self.alive & (spellings == tokens[:, None, None]))
-        return self.words.gather(1, tokens[:, None]).clamp_min(_TINY) + copied.sum((1, 2))[:, None]
+        return self.advance(tokens, spellings, last_tokens(spellings))[0]
 
     def after(self, tokens: Tensor, spellings: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Given the step's `tokens` [rows].
@@ -89,15 +88,21 @@ class Pending(NamedTuple):
         :return: the next `mass` and `alive`, without new beginnings; the probability of being
             free [rows, 1]; and the spellings that have just been finished.
         """
+        return self.advance(tokens, spellings, last_tokens(spellings))[1:]
+
+    def advance(
+        self, tokens: Tensor, spellings: Tensor, last: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        """`chance`, and then all of `after`, given the `last_tokens` of the spellings."""
         hit = self.alive & (spellings == tokens[:, None, None])
-        last = F.pad(spellings[:, :, 1:], (0, 1)) == NULL
         mass, word = self.mass * hit, self.words.gather(1, tokens[:, None]).clamp_min(_TINY)
         total = word + mass.sum((1, 2))[:, None]
         free = (word + (mass * last).sum((1, 2))[:, None]) / total
         going = hit & ~last
-        return (
-            (mass * going / total[:, :, None]).roll(1, 2),
-            going.roll(1, 2),
-            free,
-            (hit & last).any(2),
-        )
+        mass = (mass * going / total[:, :, None]).roll(1, 2)
+        return total, mass, going.roll(1, 2), free, (hit & last).any(2)
+
+
+def last_tokens(spellings: Tensor) -> Tensor:
+    """True where no token follows."""
+    return F.pad(spellings[:, :, 1:], (0, 1)) == NULL

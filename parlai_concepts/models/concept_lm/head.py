@@ -69,8 +69,11 @@ class Head(nn.Module):
     @staticmethod
     def _fitting(fits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The base decides among a concept's forms, and has a say in whether the concept fits."""
-        possible = fits.amax(2) > MASKED / 2
-        return fits.log_softmax(2), possible, fits.logsumexp(2).masked_fill(~possible, 0)
+        peaks = fits.detach().amax(2, keepdim=True)
+        # The floor keeps masked scores off the slow path of a CPU's `exp`.
+        totals = (shifted := fits - peaks).clamp_min(-50).exp().sum(2, keepdim=True).log()
+        possible = peaks[:, :, 0] > MASKED / 2
+        return shifted - totals, possible, (peaks + totals)[:, :, 0] * possible
 
     def _pushed(self, scores: Tensor, said: Tensor) -> Tensor:
         """By the strength, which never urges a repeat."""
@@ -199,7 +202,7 @@ def _facts(offer: Offer, names: Tensor) -> Tensor:
     ways = far.index_add(0, outer.targets.index, far.new_ones(len(outer.targets)))
     mentioned, vectors = padded(torch.cat([near, far])), padded(names)
     rarity = padded(1 / (1 + offer.priors.clamp_min(0).log1p()))
-    topic = F.normalize((vectors * (mentioned * rarity)[:, :, None]).sum(1), dim=1)
+    topic = F.normalize(((mentioned * rarity)[:, None] @ vectors)[:, 0], dim=1)
     most = int(mentioned.sum(1).max()) if mentioned.numel() else 0  # zero-hop concepts come first
     closeness = vectors @ (vectors[:, :most] * mentioned[:, :most, None]).mT
     facts = [
@@ -209,7 +212,7 @@ def _facts(offer: Offer, names: Tensor) -> Tensor:
         padded(torch.cat([links, ways])).log1p(),
         padded(offer.priors.clamp_min(0).log1p()) / 2 - 2,
         padded((offer.names != 0).sum(1).clamp(1, 4).to(names).log()) * 2,
-        5 * (vectors @ topic[:, :, None])[:, :, 0],
+        5 * (topic[:, None] @ vectors.mT)[:, 0],
         4 * F.pad(closeness, (0, 1)).amax(2) - 2,
         4 * closeness.sum(2) / mentioned.sum(1, keepdim=True).clamp_min(1),
     ]

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from ...decoding import Network, Step
 from ...nn import Matches, Pending, previous_words, score_spans
+from ...nn.spans import last_tokens
 from ...ops import MASKED, Segments
 from ...vocabulary import NULL, START
 from .base import Base, Past
@@ -26,6 +27,16 @@ from .subwords import Subwords
 _TINY = 1e-20
 
 
+class Layout(NamedTuple):
+    """What is the same for all steps of some rows."""
+
+    rows: Segments
+    spellings: Tensor  # [rows, spellings, tokens]
+    last: Tensor  # likewise
+    firsts: Tensor  # [rows, spellings]
+    allowed: tuple[Tensor, Tensor]  # after a token such as a bracket, and after any other
+
+
 @dataclass
 class Encoded:
     prompts: list[list[int]]
@@ -33,7 +44,7 @@ class Encoded:
     exact: Sequence[Exact]
     examples: NDArray[np.intp]  # which one each row reads
     knowledge: Any = None  # it needs the base's first step
-    rows: Segments | None = None  # `examples`, once a step has needed them
+    layout: Layout | None = None  # once a step has needed it
 
 
 class Scores(NamedTuple):
@@ -80,7 +91,7 @@ class ConceptLm(Network):
         return Encoded(prompts, offer, exact, np.arange(len(prompts)))
 
     def select(self, encoded: Encoded, rows: ArrayLike) -> Encoded:
-        return replace(encoded, examples=encoded.examples[np.asarray(rows)], rows=None)
+        return replace(encoded, examples=encoded.examples[np.asarray(rows)], layout=None)
 
     def force(self, encoded: Encoded, replies: Tensor) -> Scores:
         states, logits = self.base.read([encoded.prompts[i] for i in encoded.examples], replies)
@@ -114,7 +125,7 @@ class ConceptLm(Network):
         rows = self._rows(encoded, encoded.examples[row.cpu().numpy()])
         knowledge = self._encode(encoded, states[time == 0], rows.index[time == 0])
         spellings = encoded.offer.spellings[rows.index]
-        allowed = self._allowed(spellings, previous_words(replies)[real])
+        allowed = _allowed(spellings, self.opens[previous_words(replies)[real]])
         ids = torch.cat([replies[real][:, None], spellings[..., 0].flatten(1)], 1)
         words, fits = base(ids).tensor_split([1], 1)
         fits = fits.view_as(allowed).masked_fill(~allowed, MASKED)
@@ -130,16 +141,13 @@ class ConceptLm(Network):
         """The first step reads the prompts in place of the start token."""
         if not encoded.offer.spellings.shape[1]:
             return self._step_alone(words, encoded, state)
-        if encoded.rows is None:
-            encoded.rows = self._rows(encoded, encoded.examples)
-        rows = encoded.rows
-        by_concept = encoded.offer.spellings[rows.index]
-        spellings, allowed = by_concept.flatten(1, 2), self._allowed(by_concept, words)
+        encoded.layout = encoded.layout or self._layout(encoded)
+        rows, spellings, last, firsts, by_opening = encoded.layout
+        allowed = torch.where(self.opens[words, None, None], *by_opening)
         if state:
             states, logits, past = self.base.step(words, state.past)
-            previous = state.pending.chance(words, spellings)
             word = state.pending.words.gather(1, words[:, None]) / state.as_words
-            mass, alive, free, finished = state.pending.after(words, spellings)
+            previous, mass, alive, free, finished = state.pending.advance(words, spellings, last)
             said, written = state.said | finished, torch.cat([state.written, words[:, None]], 1)
         else:
             states, logits, past = self.base.begin([encoded.prompts[i] for i in encoded.examples])
@@ -148,7 +156,7 @@ class ConceptLm(Network):
             alive, said = mass.bool(), mass[:, :, 0].bool()
             previous, word, written = free, free, words[:, None][:, :0]
 
-        as_words, firsts = self.base.distribution(logits), spellings[:, :, 0].long()
+        as_words = self.base.distribution(logits)
         if any(encoded.exact) and self.head.strength:
             for own, example, ids in zip(as_words, encoded.examples, written.tolist(), strict=True):
                 encoded.exact[example].mend(own, ids)
@@ -159,7 +167,7 @@ class ConceptLm(Network):
         )
         mass[:, :, 0], alive[:, :, 0] = free * _exp(choice.copies), allowed.flatten(1)
         as_words *= (share := (free * choice.word_share.exp()).clamp_min(_TINY))
-        copied = spellings.long().masked_fill(~alive, -1).flatten(1)  # the kernels skip a -1
+        copied = torch.where(alive, spellings, -1).flatten(1)  # the kernels skip a -1
         probs = self.head.ops.scatter_copy(as_words, mass.flatten(1), copied, self.base.size)
         shares = (mass[:, :, 0] / probs.gather(1, firsts).clamp_min(1e-30)).view_as(allowed)
         next_state = State(past, Pending(mass, alive, as_words), said, written, share)
@@ -172,11 +180,8 @@ class ConceptLm(Network):
             _, logits, past = self.base.begin([encoded.prompts[i] for i in encoded.examples])
         else:
             _, logits, past = self.base.step(words, past)
-        return Step(
-            self.base.distribution(logits),
-            Notes(*[logits[:, :0].clone()] * len(Notes._fields)),
-            past,
-        )
+        nothing = Notes(*[logits.new_zeros(len(logits), 0)] * len(Notes._fields))
+        return Step(self.base.distribution(logits), nothing, past)
 
     def _encode(self, encoded: Encoded, states: Tensor, examples: Tensor) -> Any:
         offer: Any = encoded.offer
@@ -185,10 +190,12 @@ class ConceptLm(Network):
         )
         return self.head.encode(offer, self.base.name_vectors, posts)
 
-    def _allowed(self, spellings: Tensor, previous: Tensor) -> Tensor:
-        """The bare forms may follow only a token such as a bracket. [rows, concepts, forms]"""
-        spaced = torch.arange(spellings.shape[2], device=previous.device) % 2 == 0
-        return (spellings[..., 0] != NULL) & (spaced | self.opens[previous, None, None])
+    def _layout(self, encoded: Encoded) -> Layout:
+        rows = self._rows(encoded, encoded.examples)
+        by_concept = encoded.offer.spellings[rows.index]
+        spellings, opens = by_concept.flatten(1, 2).long(), self.opens.new_ones(1)
+        allowed = _allowed(by_concept, opens), _allowed(by_concept, ~opens)
+        return Layout(rows, spellings, last_tokens(spellings), spellings[:, :, 0].clone(), allowed)
 
     def _rows(self, encoded: Encoded, examples: NDArray[np.intp]) -> Segments:
         return Segments(examples, len(encoded.prompts)).to(self.opens.device)
@@ -209,6 +216,12 @@ class ConceptLm(Network):
         self.train()  # takes the old LoRA weights out of the base
         self.base.use_engine()
         super().load_state_dict(state_dict, strict=False)
+
+
+def _allowed(spellings: Tensor, opened: Tensor) -> Tensor:
+    """The bare forms may follow only a token such as a bracket. [rows, concepts, forms]"""
+    spaced = torch.arange(spellings.shape[2], device=opened.device) % 2 == 0
+    return (spellings[..., 0] != NULL) & (spaced | opened[:, None, None])
 
 
 def _exp(log_probs: Tensor) -> Tensor:
