@@ -24,7 +24,7 @@ def leading(scores: Tensor, count: int) -> Leading:
     scores, which depends on the other examples of the batch. It is also slow on a CPU.
     """
     (rows, width), find = scores.shape, _on_cpu if scores.is_cpu else _on_device
-    if (count == 1 and scores.is_cpu) or width <= 4 * _BLOCK * count:
+    if (scores.is_cpu and 1 in (rows, count)) or width <= 4 * _BLOCK * count:
         return find(scores, min(count, width))
     # The leaders lie in the blocks of ids whose own largest lead, or after the last whole block.
     blocks, rest = scores.unfold(1, _BLOCK, _BLOCK), scores[:, width - width % _BLOCK :]

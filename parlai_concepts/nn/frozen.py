@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..decoding import leading
-from ..ops import MASKED, GraphOps, Memory, Segments
+from ..ops import MASKED, GraphOps, Memory, dense
 from ..vocabulary import UNKNOWN
 from ._products import PackedWeight
 from .copy_head import Candidates, CopyHead
@@ -35,6 +35,7 @@ class FrozenGRU:
         layers: Any = gru.all_weights
         (first, _, bias, _), known = layers[0], gru.input_size - fed_back
         self._ops, self._size = ops, gru.hidden_size
+        self._gates = dense.gru_step if ops.is_native("cpu") else ops.gru_gates
         self._feedback = frozen_linear(first[:, known:])
         self._from_input = [frozen_linear(first[:, :known], bias)]
         self._from_input += (frozen_linear(*layer[0::2]) for layer in layers[1:])
@@ -51,7 +52,7 @@ class FrozenGRU:
 
     def read(self, inputs: Tensor, layout: TimeMajor) -> tuple[Memory, list[Tensor]]:
         """The top states, and each layer's last one. A layer's inputs take a single product."""
-        rows, lasts = Segments(layout.token_rows, len(layout.order)), []
+        rows, lasts = layout.rows, []
         ends = rows.order[rows.offsets[1:] - 1]
         for layer, from_input in enumerate(self._from_input):
             states = [inputs.new_zeros(rows.count, self._size)]
@@ -62,8 +63,8 @@ class FrozenGRU:
 
     def _next(self, layer: int, projected: Tensor, state: Tensor) -> Tensor:
         if state.shape[0] != (live := projected.shape[0]):
-            state = state[:live]
-        return self._ops.gru_gates(projected, self._from_state[layer](state), state)
+            state = state.narrow(0, 0, live)  # which refuses too few rows, as the kernel cannot
+        return self._gates(projected, self._from_state[layer](state), state.contiguous())
 
 
 class ScreenedHead:

@@ -18,6 +18,7 @@ from ...nn import (
     CentralGraph,
     DecoderRun,
     DecoderState,
+    Linear,
     OuterFlow,
     PackedGraph,
     PostEncoding,
@@ -27,7 +28,6 @@ from ...nn import (
     lowered,
     step_weights,
 )
-from ...nn._products import Linear
 from ...nn.frozen import FrozenGRU, ScreenedHead, frozen_linear
 from ...ops import MASKED, Memory, Segments
 from .arrivals import Arrivals
