@@ -145,7 +145,7 @@ def precisions(args: argparse.Namespace, folder: Path) -> None:
         file, log = folder / f"{precision}-{seed}", folder / f"{precision}-{seed}.jsonl"
         run = ("--precision", precision, "--seed", seed, "-tstep", args.perplexity, "-veps", -1)
         train(file, *model, *shared, *NO_EVALUATION, *run, "-vstep", -1)
-        scoring = ("-dt", "valid", "-bs", 32, "--skip-generation", "true", "--world-logs", log)
+        scoring = ("-dt", "valid", "-bs", 32, "--skip-generation", "false", "--world-logs", log)
         parlai(folder / "eval.log", "eval_model", "-mf", file, *shared, *scoring)
         drawn.append(perplexities(log, 1000))
         low, high = interval(changes := drawn[-1] / drawn[0] - 1)
