@@ -1,6 +1,7 @@
 """What a training step would ask of a GPU, counted without one."""
 
 import random
+import shutil
 
 import pytest
 import torch
@@ -37,9 +38,11 @@ MOST = {
 
 
 @pytest.mark.parametrize("name", MOST)
-def test_a_step_waits_and_launches_no_more_than_it_did(name, monkeypatch, small_lists):
+def test_a_step_waits_and_launches_no_more_than_it_did(name, monkeypatch, small_lists, tmp_path):
     """The second step, from the batch that a worker has made to the optimiser's update."""
-    agent = load(STORED[name][0], datatype="train", precision="fp32")
+    folder = STORED[name][0].parent  # a selector stores its choices beside its model
+    copy = shutil.copytree(folder.parent, tmp_path / "models") / folder.name
+    agent = load(copy / "model", datatype="train", precision="fp32")
     messages = [{"text": post, "labels": [reply], "episode_done": True} for post, reply in PAIRS]
     batch = agent.batchify([agent.clone().observe(message) for message in messages])
     agent._collated(batch)
