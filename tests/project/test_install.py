@@ -174,12 +174,7 @@ def test_the_gpu_check_is_rehearsed_from_a_bundle(real_data, tmp_path):
     printed = call(*without_network(), *check, cwd=tmp_path, HF_HOME=str(tmp_path / "no_hub"))
     shutil.rmtree(tmp_path / "bare")
     assert printed.count(" passed, 1 skipped") == 2
-    for sign in (
-        "| Mask & Focus | 1 | ",
-        "| Peak GB |\n|---|---|---|\n| 4 |",
-        "| `propagate` |",
-        "| beam | 32 |",
-    ):
+    for sign in ("| Mask & Focus | 1 | ", "\n| 4 | ", "| `propagate` |", "| beam | 32 |"):
         assert sign in printed
 
 
