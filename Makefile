@@ -7,6 +7,7 @@ REDDIT_SOURCE ?= $(DATA)/reddit/reddit_2015
 REDDIT_TEST ?= $(DATA)/reddit/ccm_pairs/test.jsonl.gz
 MIRRORED = PARLAI_CONCEPTS_MIRROR=$(or $(PARLAI_CONCEPTS_MIRROR),$(wildcard $(DATA)/mirror))
 UBUNTU_SOURCE ?= $(DATA)/ubuntu/dialogues
+KVRET_SOURCE ?= $(DATA)/grounded/kvret
 AIRLINES ?= $(wildcard $(DATA)/ubuntu/support/airlines_raw.csv.gz)
 SUPPORT_SOURCE ?= $(if $(AIRLINES),run/airlines.csv)
 PRESET ?= small
@@ -20,7 +21,7 @@ BIN = $(VENV)/bin
 BUILT_FROM = pyproject.toml CMakeLists.txt $(wildcard parlai_concepts/ops/csrc/*) \
 	$(wildcard parlai_agents/startup/*.p*)
 
-.PHONY: install demo test test-slow test-scatter cuda-check gpu-bundle gpu-rehearsal gpu-check fuzz lint bench results
+.PHONY: install demo test test-slow test-scatter cuda-check gpu-bundle gpu-rehearsal gpu-check fuzz lint bench-plot bench results
 
 install: $(VENV)/.installed
 
@@ -84,21 +85,30 @@ lint: install $(VENV)/.tools
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-bench: install $(VENV)/.tools
-	for name in retrieval operators training decoding scale scoring graph_service concept_coverage; do \
+# The benchmarks of the picture in docs/speed.md. `bench` adds those of scale, files and servers.
+bench-plot: install $(VENV)/.tools $(SUPPORT_SOURCE)
+	for name in training decoding operators scoring engines; do \
 		$(MIRRORED) $(BIN)/python benchmarks/$$name.py $(REDDIT) || exit; \
 	done
+	$(MIRRORED) $(BIN)/python benchmarks/lm_decoding.py $(REDDIT) --kvret-source "$(wildcard $(KVRET_SOURCE))"
+	$(BIN)/python benchmarks/lm_turns.py
 	$(MIRRORED) $(BIN)/python benchmarks/conversations.py --ubuntu-source $(UBUNTU_SOURCE)
+	$(BIN)/python benchmarks/graph_chat_speed.py $(DATA)/grounded/questions --only engines
+	$(if $(SUPPORT_SOURCE),$(BIN)/python benchmarks/suggest_speed.py $(SUPPORT_SOURCE))
+	$(BIN)/python benchmarks/judge_speed.py
+	$(BIN)/python benchmarks/plot.py run/benchmarks run/benchmarks/speed.svg
+
+bench: bench-plot
+	for name in retrieval decoding_shortcuts scale graph_service concept_coverage; do \
+		$(MIRRORED) $(BIN)/python benchmarks/$$name.py $(REDDIT) || exit; \
+	done
 	$(BIN)/python benchmarks/raters.py
 	$(BIN)/python benchmarks/reading.py
 	$(MIRRORED) $(BIN)/python benchmarks/serving.py $(MODEL)
-	$(MIRRORED) $(BIN)/python benchmarks/lm_decoding.py $(REDDIT)
 	$(BIN)/python benchmarks/startup.py
 	$(BIN)/python benchmarks/serving_load.py $(MODEL)
 	$(BIN)/python benchmarks/graph_lookup.py
-	$(BIN)/python benchmarks/graph_chat_speed.py $(DATA)/grounded/questions
-	$(BIN)/python benchmarks/judge_speed.py
-	$(BIN)/python benchmarks/plot.py run/benchmarks run/benchmarks/speed.svg
+	$(BIN)/python benchmarks/graph_chat_speed.py $(DATA)/grounded/questions --only large
 
 run/airlines.csv: | install
 	$(BIN)/python scripts/airlines_table.py $(AIRLINES) $@

@@ -6,7 +6,7 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -57,12 +57,6 @@ def machine(device: str = "cpu") -> str:
     if device == "cuda":
         return torch.cuda.get_device_name()
     return f"{torch.get_num_threads()} CPU threads"
-
-
-def record(out: Path, name: str, title: str, ratios: Mapping[str, float]) -> None:
-    """Keep a benchmark's ratios for `plot.py`."""
-    with atomic_file(out / f"{name}.json") as draft:
-        draft.write_text(json.dumps({"title": title, "ratios": ratios}))
 
 
 def save_svg(figure: Any, path: Path) -> None:

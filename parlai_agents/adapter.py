@@ -275,7 +275,7 @@ class PipelineAgent(TorchGeneratorAgent):
 
     def compute_loss(self, batch: Any, return_output: bool = False) -> Any:
         found = self.pipeline.loss(self._collated(batch), self._number_training_updates)
-        if self.model.training:
+        if self.is_training and self.model.training:
             self._unrecorded, loss = found.figures, found.total / summed(found.tokens)
         else:
             self._record(found.figures)

@@ -205,14 +205,14 @@ class Chatbot:
     def steps_together(self) -> bool:
         """Whether replies that are under way on the threads of a `Rota` share their steps."""
         own = self._speaker
-        return isinstance(own, _OwnSpeaker) and getattr(own.pipeline, "steps_together", False)
+        return isinstance(own, _OwnSpeaker) and own.pipeline.steps_together
 
     def read_ahead(
         self, turns: Sequence[str], reply: Reply, is_idle: Callable[[], bool] = lambda: True
     ) -> None:
         """Use the time in which the user types on work that the next turn will need."""
-        if self.steps_together and is_idle():
-            all(is_idle() for _ in self._speaker.pipeline.read_ahead(turns, reply))
+        if (pipeline := self._speaker.pipeline) and is_idle():
+            all(is_idle() for _ in pipeline.read_ahead(turns, reply))
 
     @property
     def names(self) -> list[str]:

@@ -3,6 +3,6 @@
 from .choice import Engine, EngineConfig, converted
 from .decoder import Decoder, Text
 from .graph import Graph
-from .session import Session, beside_engine
+from .session import Session, beside_engine, cpu_has
 
 __all__: list[str] = []

@@ -5,7 +5,7 @@ values to a cache in place, and gives the last `states` [wanted, dim] at the `wa
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,7 @@ class Architecture(ABC):
             if block is self.blocks[-1]:
                 x, seen = (graph("Gather", part, "wanted") for part in (x, seen))
             x = self.after(graph, block, x, seen)
-        cache = "float32", ["rows", self.groups, "room", self.head_size]
+        cache: Any = "float32", ["rows", self.groups, "room", self.head_size]
         inputs: dict[str, Any] = {
             "vectors": ("float32", ["tokens", self.dim]),
             "shape": ("int64", [3]),  # rows, time, -1
@@ -160,7 +160,13 @@ class Llama(Architecture):
         return graph.linear(x, torch.cat([layer.weight for layer in layers]), bias)
 
 
-_KNOWN = {"gpt2": Gpt2, "llama": Llama, "mistral": Llama, "qwen2": Llama, "qwen3": Llama}
+_KNOWN: dict[str, Callable[[Any], Architecture]] = {
+    "gpt2": Gpt2,
+    "llama": Llama,
+    "mistral": Llama,
+    "qwen2": Llama,
+    "qwen3": Llama,
+}
 
 
 def architecture_of(lm: Any) -> Architecture:

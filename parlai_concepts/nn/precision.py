@@ -3,30 +3,26 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..engine import cpu_has
+
 _narrowing = ContextVar("narrowing", default=False)
 _ROW_STEP = 32
-
-
-def _cpu_has(*features: str) -> bool:
-    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()
-    return any(capabilities.get(feature) for feature in features)
 
 
 def has_fast_bf16(device: torch.device) -> bool:
     """Without instructions for it, bf16 is many times slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    return _cpu_has("avx512_bf16", "amx_bf16")
+    return cpu_has("avx512_bf16", "amx_bf16")
 
 
 def has_fast_int8(device: torch.device) -> bool:
-    return device.type == "cpu" and _cpu_has("avx512_vnni")
+    return device.type == "cpu" and cpu_has("avx512_vnni")
 
 
 @contextmanager

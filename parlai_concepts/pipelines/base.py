@@ -252,6 +252,15 @@ class Pipeline(ABC, Generic[C]):
     @abstractmethod
     def generate(self, batch: Batch, decoding: Decoding) -> list[Generated]: ...
 
+    @property
+    def steps_together(self) -> bool:
+        """Whether replies that are under way on a server's threads share their steps."""
+        return False
+
+    def read_ahead(self, turns: Sequence[str], reply: Reply) -> Iterator[None]:
+        """Work that the turn after `reply` will need, in pieces between which it can be dropped."""
+        return iter(())
+
     def describe(self, reply: Reply, heard: str) -> list[str]:
         """Lines that explain a reply to the text `heard`, for a terminal."""
         return list(map(describe, causes(reply.concepts)))

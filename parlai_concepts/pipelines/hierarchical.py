@@ -17,7 +17,7 @@ from ..ops import GraphOps
 from ..replies import Reading, Steering
 from ..training import Run, place_vectors, positions, starting_vectors, surveyed
 from ..vocabulary import END, NULL, Lexicon, TechnicalVocabulary
-from .base import NO_STEERING, Batch, Example, Figure, Loss
+from .base import NO_STEERING, Batch, Example, Figure, Loss, listed
 from .generator import Generator
 from .recurrent import SizesConfig, tokeniser_of, vocabulary_of, word_log_probs
 
@@ -176,7 +176,7 @@ class HierarchicalPipeline(Generator[H]):
         counts = (self.targets(batch) != NULL).sum(1)
         if self.network.training:
             losses = cost - scores.log_probs.sum(1)
-            figures = {"loss": Figure(losses.tolist(), counts.tolist())}
+            figures = {"loss": Figure(listed(losses.detach()), listed(counts))}
             return Loss(losses.sum(), counts.sum(), figures, scores.log_probs)
         loss, bound = self.forced(batch)[0], cost - scores.folded_log_probs.sum(1)
         loss.figures["elbo_ppl"] = Figure(bound.tolist(), counts.tolist(), perplexity=True)

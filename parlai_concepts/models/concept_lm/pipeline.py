@@ -330,6 +330,8 @@ class ConceptLmPipeline(Generator[ConceptLmConfig]):
 
     def read_ahead(self, turns: Sequence[str], reply: Reply) -> Iterator[None]:
         """How many old turns will fit depends on the next one, for which it tries three lengths."""
+        if not self.steps_together:  # only the engine keeps what it has read
+            return
         window = self.history([*turns, reply.text, ""]).context.window
         earlier, facts = [turn.text for turn in window[:-1]], reply.details.get("facts_read", ())
         like = "\n".join([turns[-1], *map(" ".join, facts)])

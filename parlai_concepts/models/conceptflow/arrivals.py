@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ...nn import PackedGraph, widened
+from ...nn import PackedGraph, add_at, widened
 from ...ops import PackedEdges
 
 
@@ -33,5 +33,5 @@ def _pooled(vectors: Tensor, counted: Tensor, edges: PackedEdges) -> Tensor:
     """A sum over each target's edges, over the root of their number so that a hub is not long."""
     rows = F.pad(widened(vectors), (0, 1), value=1) * counted[:, None]
     sums = rows.new_zeros(edges.targets.count, rows.shape[1])
-    sums = sums.index_add(0, edges.targets.index, rows)
+    add_at(sums, edges.targets.index, rows)
     return sums[:, :-1] * sums[:, -1:].clamp_min(1).rsqrt()

@@ -18,7 +18,7 @@ from torch.nn.utils.rnn import pad_sequence
 from concept_io import progress
 from kg import TARGET, Ids, Subgraph
 
-from ...nn import GraphIndex
+from ...nn import GraphIndex, taken
 from ...ops import MASKED
 
 VERSION = 1
@@ -110,7 +110,7 @@ def distil(lessons: Iterable[Lesson], selector: Weights) -> dict[str, Any]:
         for _ in progress(range(steps), "Distilling the selector", "steps"):
             some = torch.randint(len(posts), (_BATCH,), generator=draws)
             fits = F.pad(heard[some] @ queries, (0, 1), value=1) @ (offered @ keys).T
-            scores = (fits + biases.index_select(0, rows)).gather(1, places[some])
+            scores = (fits + taken(biases, rows)).gather(1, places[some])
             scores = (scores + ways * log_ways[some]).masked_fill(~real[some], MASKED)
             optimiser.zero_grad()
             F.cross_entropy(scores, shares[some]).backward()

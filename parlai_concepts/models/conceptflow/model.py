@@ -27,6 +27,7 @@ from ...nn import (
     Trunk,
     lowered,
     step_weights,
+    taken,
 )
 from ...nn.frozen import FrozenGRU, ScreenedHead, frozen_linear
 from ...ops import MASKED, Memory, Segments
@@ -115,7 +116,7 @@ class ConceptFlow(Trunk):
         for (memory, ids, lifts), query in zip(encoded.knowledge, asked, strict=True):
             scores = memory.scores(query, rows)  # (15)
             width = scores.shape[1]  # `posts` may be padded beyond its longest row
-            lifted = scores + lifts[:, :width].index_select(0, rows.index)
+            lifted = scores + taken(lifts[:, :width], rows.index)
             own_ids = ids[:, :width].index_select(0, rows.index)
             found.append(Candidates(lifted.clamp_min(MASKED), own_ids))
         return found

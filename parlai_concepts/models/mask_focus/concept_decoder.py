@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from ...nn import Candidates, ConditionedDecoder, CopyHead, TimeMajor, previous_words
+from ...nn import Candidates, ConditionedDecoder, CopyHead, TimeMajor, previous_words, taken
 from ...ops import MASKED, GraphOps
 from ...ops.transfers import on_host, sent
 from ...vocabulary import END, NULL, START, UNKNOWN
@@ -70,7 +70,7 @@ class ConceptDecoder(nn.Module):
         """
         layout, previous = TimeMajor(words), previous_words(words)
         start, conditions = self.decoder.begin(context)
-        conditions = conditions.index_select(0, layout.index[0])
+        conditions = taken(conditions, layout.index[0])
         features = self.decoder(embed(layout.pack(previous)), conditions, start, layout)
         weighed = on_host(weights)[layout.token_rows, layout.steps]
         kept = sent(weighed.nonzero()[:, 0], words.device)

@@ -23,6 +23,7 @@ from ...nn import (
     TurnEncoding,
     padded,
     previous_words,
+    taken,
 )
 from ...nn.hred import Notes, State
 from ...ops import MASKED, GraphOps
@@ -121,7 +122,7 @@ class PhrasalMaskFocus(MaskFocus):
         for words in previous.unbind(1):
             steps.append(_advanced(steps[-1], spelled, words))
         offered, progress = encoded.offered[rows], torch.stack(steps[1:], 1)[layout.index]
-        conditions = self._reminded(encoded.conditions.index_select(0, rows), offered, progress)
+        conditions = self._reminded(taken(encoded.conditions, rows), offered, progress)
         embedded = self.embed_reply(layout.pack(previous))
         features = self.response_decoder(embedded, conditions, encoded.start, layout)
         kept = slice(None) if only is None else layout.pack(only).nonzero()[:, 0]

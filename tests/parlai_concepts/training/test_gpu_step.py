@@ -31,8 +31,8 @@ MOST = {
     "baselines/ccm": (1, 1063, 2),
     "baselines/hred": (1, 239, 1),
     "baselines/hred_attend": (1, 286, 1),
-    "baselines/vhred": (3, 380, 1),
-    "baselines/mrrnn": (3, 506, 2),
+    "baselines/vhred": (1, 380, 1),
+    "baselines/mrrnn": (1, 506, 2),
     "mask_focus": (17, 953, 3),
 }
 
