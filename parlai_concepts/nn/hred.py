@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ..decoding import Network, Step
 from ..ops import GraphOps
-from ..ops.transfers import sent
+from ..ops.transfers import on_host, sent
 from ..vocabulary import NULL, UNKNOWN
 from .copy_head import Candidates, CopyHead, TokenScores
 from .hierarchy import ConditionedDecoder, ContextEncoder, TurnEncoder, previous_words
@@ -120,7 +120,7 @@ class Hred(Network):
         embedded = self.embed_reply(layout.pack(previous))
         features = self.response_decoder(embedded, conditions, encoded.start, layout)
         features = self.attend(features, encoded, layout)
-        kept = slice(None) if only is None else layout.pack(only).nonzero()[:, 0]
+        kept = slice(None) if only is None else layout.where(only)
         features, targets = self.dropout(features[kept]), layout.pack(replies)[kept]
         scores = self.head(features, self.candidates(features, offered[kept], said[kept]), targets)
         places = tuple(index[kept] for index in layout.index)
@@ -129,7 +129,8 @@ class Hred(Network):
     def unaided(self, histories: Histories, replies: Tensor, only: Tensor | None = None) -> Tensor:
         """log p(word | context, earlier words) with nothing to copy. [rows, time]"""
         if only is not None:  # nothing after the last wanted token matters
-            replies = replies.masked_fill(only.flip(1).cumsum(1).flip(1) == 0, NULL)
+            after = on_host(only).flip(1).cumsum(1).flip(1) == 0
+            replies = sent(on_host(replies).masked_fill(after, NULL), replies.device)
         context = self.context_encoder(self.encode_turns(histories), histories)
         return self.force(self.condition(context), replies, only).folded_log_probs
 

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from ..ops import GraphOps, Segments, dense
 from ..ops.calls import entry, first_order
-from ..ops.transfers import on_host, sent_together
+from ..ops.transfers import on_host, sent, sent_together
 from ..vocabulary import NULL
 from ._products import PackedWeight, linear, weight_gradient
 from .precision import in_few_shapes, lowered, narrowed, widened
@@ -42,6 +42,11 @@ class TimeMajor:
     def pack(self, padded: Tensor) -> Tensor:
         """[rows, time] -> [tokens]"""
         return padded[self.index]
+
+    def where(self, mask: Tensor) -> Tensor:
+        """The tokens at which `mask` [rows, time] is true."""
+        found = on_host(mask).numpy()[self.token_rows, self.steps].nonzero()[0]
+        return sent(torch.from_numpy(found), self.index[0].device)
 
     def pad(self, packed: Tensor) -> Tensor:
         """[tokens, ...] -> [rows, time, ...], with zeros for padding"""

@@ -134,7 +134,7 @@ def test_a_plain_install_from_a_git_url_needs_no_compiler(repository, venv, toy,
         pip,
         "install",
         "--no-compile",
-        f"parlai-concepts[lm] @ git+file://localhost{repository}",
+        f"parlai-concepts[fast,lm] @ git+file://localhost{repository}",
         TORCH,
         cwd=tmp_path,
         **NO_COMPILER,
@@ -143,7 +143,7 @@ def test_a_plain_install_from_a_git_url_needs_no_compiler(repository, venv, toy,
     assert train_evaluate_and_chat(venv, toy, tmp_path / "elsewhere").count("twins run") == 1
     chosen = ("-k", "zero or normalised or batch or lora")  # on transformers 4.35
     tests = "parlai_concepts/models/concept_lm/test_concept_lm.py"
-    assert "9 passed" in run_tests(venv, tests, *chosen, cwd=tmp_path)
+    assert "13 passed" in run_tests(venv, tests, *chosen, cwd=tmp_path)
 
 
 def test_the_demo_needs_no_network(tmp_path):

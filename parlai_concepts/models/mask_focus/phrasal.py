@@ -125,7 +125,7 @@ class PhrasalMaskFocus(MaskFocus):
         conditions = self._reminded(taken(encoded.conditions, rows), offered, progress)
         embedded = self.embed_reply(layout.pack(previous))
         features = self.response_decoder(embedded, conditions, encoded.start, layout)
-        kept = slice(None) if only is None else layout.pack(only).nonzero()[:, 0]
+        kept = slice(None) if only is None else layout.where(only)
         features, targets = self.dropout(features[kept]), layout.pack(replies)[kept]
         scores = self.head(features, self._offers(features, offered[kept], progress[kept]), targets)
         places = tuple(index[kept] for index in layout.index)

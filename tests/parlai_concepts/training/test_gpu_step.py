@@ -33,7 +33,7 @@ MOST = {
     "baselines/hred_attend": (1, 286, 1),
     "baselines/vhred": (1, 380, 1),
     "baselines/mrrnn": (1, 506, 2),
-    "mask_focus": (17, 953, 3),
+    "mask_focus": (2, 953, 3),
 }
 
 
