@@ -159,6 +159,8 @@ class LlamaCpp(Engine):
         writer.add_head_count(config.num_attention_heads)
         writer.add_head_count_kv(config.n_head if gpt2 else config.num_key_value_heads)
         (writer.add_layer_norm_eps if gpt2 else writer.add_layer_norm_rms_eps)(1e-5)
+        if not gpt2:
+            writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
         kind, narrow = gguf.MODEL_ARCH[config.model_type.upper()], gguf.GGMLQuantizationType.Q8_0
         names = gguf.get_tensor_name_map(kind, config.num_hidden_layers)
         for name, weights in self.base.lm.named_parameters():
