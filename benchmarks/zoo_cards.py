@@ -17,7 +17,7 @@ from parlai_concepts.packing.samples import played, read_scripts
 
 
 def renew(entry: zoo.Entry, data: Path, examples: int) -> None:
-    chatbot = Chatbot.load(model := entry.home / zoo.MODEL)
+    chatbot = Chatbot.load(model := entry.home / zoo.MODEL, precision="fp32")
     samples = [[post, chatbot.reply(post).text] for post, _ in entry.samples]
     scripts = read_scripts(POSTS / MODELS[entry.name].conversations)[:2]
     lines = [

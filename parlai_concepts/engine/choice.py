@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal, TypeVar, get_args
+from typing import Literal, Self, TypeVar, get_args
 
 import torch
 from torch import nn
 
 from concept_io import InputError, cached_folder
 
-from ..config import Config, Scope, setting
+from ..config import Config, Options, Scope, setting
 
 log = logging.getLogger(__name__)
 
@@ -35,9 +35,14 @@ class EngineConfig(Config):
     engine: Literal["auto", "int8", "plain"] = setting(
         "auto",
         "What runs pretrained models outside training: ONNX Runtime in int8, or plain PyTorch. "
-        f"auto does as {VARIABLE} says, and otherwise takes int8 on a CPU.",
+        f"auto takes int8 on a CPU, unless --precision fp32 or {VARIABLE} says otherwise.",
         scope=Scope.COMMAND,
     )
+
+    @classmethod
+    def of(cls, options: Options) -> Self:
+        exact = options.get("precision") == "fp32" and options.get("engine", "auto") == "auto"
+        return super().of({**options, "engine": "plain"} if exact else options)
 
 
 def converted(

@@ -90,7 +90,7 @@ def pack(
     with atomic_folder(out, zoo.CATALOGUE) as draft:
         needed, dropped, private = _write_model(old, saved, given, packing, draft)
         (draft / "model.opt").write_text(json.dumps(options, indent=1) + "\n", "utf-8")
-        chatbot = Chatbot.load(draft / zoo.MODEL, no_cuda=True, **needed)
+        chatbot = Chatbot.load(draft / zoo.MODEL, no_cuda=True, precision="fp32", **needed)
         torch.manual_seed(0)
         entry = zoo.Entry(
             packing.name or f"{old['agent']}/{out.resolve().name}",

@@ -36,7 +36,7 @@ SLURS = codecs.decode(
 
 @pytest.fixture(scope="module")
 def loaded():
-    return functools.cache(Chatbot.load)
+    return functools.cache(functools.partial(Chatbot.load, precision="fp32"))
 
 
 @pytest.fixture(params=[*TASKS, pytest.param(LM, marks=pytest.mark.slow)])
@@ -110,7 +110,7 @@ def test_the_assistant_answers_from_a_conversations_facts_and_shows_them(hub):
 @pytest.mark.slow
 def test_the_chat_model_does_not_echo_and_says_what_its_card_has(hub):
     post = "I quit my job today and I feel great."
-    text = Chatbot.load("zoo:concept_lm/chat/model").reply(post).text
+    text = Chatbot.load("zoo:concept_lm/chat/model", precision="fp32").reply(post).text
     assert text == dict(zoo.entries()["concept_lm/chat"].samples)[post]
     assert "quit my job" not in text.lower()
 

@@ -184,6 +184,11 @@ def test_the_variable_says_what_auto_means(tmp_path, monkeypatch):
         Decoder.of("base", lm, tokenizer, "auto")
 
 
+def test_float32_keeps_auto_on_the_plain_path():
+    given = [{}, {"precision": "fp32"}, {"precision": "fp32", "engine": "int8"}]
+    assert [choice.EngineConfig.of(one).engine for one in given] == ["auto", "plain", "int8"]
+
+
 _KILLED = """
 import os, sys
 from parlai_concepts.engine import Graph
