@@ -63,7 +63,8 @@ def test_mask_and_focus_killed_in_every_stage_resumes(support, tmp_path):
     model = tmp_path / "model"
     limits = ("--hred-max-train-steps", 200, "-tstep", 100, "-vstep", 25, "-vp", -1)
     command = ("parlai", "train_model", "-m", "mask_focus", "--preset", "tiny", *support, *limits)
-    command += ("--lr-scheduler", "linear", "--seed", 1, "-mf", model)
+    # Without a least score, words that tell nothing fill the bank, and success is luck.
+    command += ("--lr-scheduler", "linear", "--seed", 1, "--min-score", 0.5, "-mf", model)
     kill_once_it_writes(command, tmp_path / "model.hred.checkpoint.trainstats")
     assert 0 < stats(f"{model}.hred.checkpoint")["train_steps"] < 200
     kill_once_it_writes(command, tmp_path / "model.bank.tsv.progress")
