@@ -2,7 +2,7 @@
 
 from .choice import Engine, EngineConfig, converted
 from .decoder import Decoder, Text
-from .graph import Graph
+from .graph import Graph, rounded_rows
 from .session import Session, beside_engine, cpu_has
 
 __all__: list[str] = []

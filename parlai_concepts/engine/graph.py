@@ -61,8 +61,8 @@ class Graph:
         peaks = self("ReduceMax", self("Abs", inputs), axes=[1])
         step, zero = np.float32(1 / 127), np.uint8(128)
         rounded = self("QuantizeLinear", self("Div", inputs, peaks), step, zero)
-        scales = weight.abs().amax(1).clamp_min(1e-30) / 127
-        whole = (weight / scales[:, None]).round_().to(torch.int8).T
+        numbers, scales = rounded_rows(weight)
+        whole, scales = numbers.to(torch.int8).T, scales[:, 0]
         product = self("ort.MatMulIntegerToFloat", rounded, whole, step, scales, zero)
         outputs = self("Mul", product, peaks)
         return outputs if bias is None else self("Add", outputs, bias)
@@ -105,6 +105,12 @@ class Graph:
             tensor.external_data.add(key=key, value=str(entry))
         self._constants.append(tensor)
         return name
+
+
+def rounded_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Whole numbers from -127 to 127, and each row's scale [rows, 1]."""
+    scales = rows.abs().amax(1, keepdim=True).clamp_min(1e-20) / 127
+    return (rows / scales).round_(), scales
 
 
 def _hadamard(size: int) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..engine import rounded_rows
 from ..ops import dense
 from ..ops.calls import entry
 from .precision import has_fast_bf16, lowered
@@ -140,15 +141,11 @@ class Int8Linear:
     """
 
     def __init__(self, linear: nn.Linear) -> None:
-        self.weight, scales = _to_int8(linear.weight.detach())
+        rounded, scales = rounded_rows(linear.weight.detach())
+        self.weight = rounded.to(torch.int8)
         self.scales, self.bias = scales[:, 0], linear.bias.detach()
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        rounded, scales = _to_int8(inputs)
-        products = torch._int_mm(rounded, self.weight.T).float().mul_(scales)
+        rounded, scales = rounded_rows(inputs)
+        products = torch._int_mm(rounded.to(torch.int8), self.weight.T).float().mul_(scales)
         return torch.addcmul(self.bias, products, self.scales, out=products)
-
-
-def _to_int8(rows: Tensor) -> tuple[Tensor, Tensor]:
-    scales = rows.abs().amax(1, keepdim=True).clamp_min(1e-20) / 127
-    return (rows / scales).round_().to(torch.int8), scales

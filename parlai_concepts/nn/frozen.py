@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..decoding import leading
+from ..engine import rounded_rows
 from ..ops import MASKED, GraphOps, Memory, dense
 from ..vocabulary import UNKNOWN
 from ._products import PackedWeight
@@ -77,7 +78,7 @@ class ScreenedHead:
     def __init__(self, head: CopyHead) -> None:
         self._head, self._weight = head, head.words.weight.data
         self._bias = F.pad(head.words.bias.data, (0, _SPARE), value=MASKED)
-        rounded, scales = _rounded(F.pad(self._weight, (0, 0, 0, _SPARE)))
+        rounded, scales = rounded_rows(F.pad(self._weight, (0, 0, 0, _SPARE)))
         self._packed = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None)
         self._scales, self._zeros = scales[:, 0], torch.zeros(len(scales), dtype=torch.long)
 
@@ -120,14 +121,8 @@ class ScreenedHead:
         return torch.from_numpy(np.where((held < 0) | (held >= len(self._weight)), UNKNOWN, held))
 
     def _rough(self, inputs: Tensor) -> Tensor:
-        rounded, scales = _rounded(inputs)
+        rounded, scales = rounded_rows(inputs)
         unsigned, weights = rounded.add_(128).byte(), (self._packed, self._scales, self._zeros)
         plain: Any = None, 1.0, 0, torch.float32, "none", [], ""
         products = torch.ops.onednn.qlinear_pointwise(unsigned, 1.0, 128, *weights, *plain)
         return torch.addcmul(self._bias, products, scales, out=products)
-
-
-def _rounded(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Whole numbers from -127 to 127, and each row's scale."""
-    scales = rows.abs().amax(1, keepdim=True).clamp_min(1e-20) / 127
-    return (rows / scales).round_(), scales

@@ -43,6 +43,17 @@ def write_questions(path, questions):
     return path
 
 
+def fine_tune(folder, tmp_path, questions, *limits):
+    task = (
+        "-t",
+        "graph_questions",
+        "--questions",
+        write_questions(tmp_path / "q.jsonl", questions),
+    )
+    model = ("-m", "graph_chat", "--init-model", folder / "start", "--kg", folder / "catalogue.tsv")
+    train(*model, *task, *limits, "-mf", tmp_path / "model")
+
+
 def test_the_encoder_agrees_with_transformers_whatever_its_batch(tmp_path):
     reference, encoder = make_encoder(tmp_path), Encoder(str(tmp_path), rank=2)
     texts = [["what", "is", "the", "price", "of", "zip"], ["volt"], ["colour", "of", "s1"]]
@@ -137,15 +148,8 @@ def test_tuning_on_answers_alone_teaches_new_words_and_survives_packing(folder, 
         for word, column in (("damage", 2), ("shade", 5))
         if name != "Zip S1"
     ]
-    task = (
-        "-t",
-        "graph_questions",
-        "--questions",
-        write_questions(tmp_path / "q.jsonl", questions),
-    )
-    model = ("-m", "graph_chat", "--init-model", folder / "start", "--kg", folder / "catalogue.tsv")
     limits = ("-tstep", 40, "-bs", 4, "-lr", 3e-3, "-veps", 100, "--precision", "fp32")
-    train(*model, *task, *limits, "-mf", tmp_path / "model")
+    fine_tune(folder, tmp_path, questions, *limits)
 
     packing = Packing(model_file=str(tmp_path / "model"), out=str(tmp_path / "packed"))
     pack(packing, {}, "", lambda *_: {})
@@ -157,15 +161,8 @@ def test_tuning_on_answers_alone_teaches_new_words_and_survives_packing(folder, 
 def test_training_converts_only_the_model_that_it_ends_with(folder, tmp_path, monkeypatch):
     monkeypatch.setenv("PARLAI_CONCEPTS_CACHE", str(tmp_path))
     questions = [(f"what is the damage of {name}", [row[2]]) for name, row in PRODUCTS.items()]
-    task = (
-        "-t",
-        "graph_questions",
-        "--questions",
-        write_questions(tmp_path / "q.jsonl", questions),
-    )
-    model = ("-m", "graph_chat", "--init-model", folder / "start", "--kg", folder / "catalogue.tsv")
     limits = ("-tstep", 3, "-vstep", 1, "-bs", 2, "--precision", "fp32", "--engine", "int8")
-    train(*model, *task, *limits, "-mf", tmp_path / "model")
+    fine_tune(folder, tmp_path, questions, *limits)
     Chatbot.load(tmp_path / "model", engine="int8").reply("what is the damage of Zip S1")
     converted = sorted(path.stem for path in tmp_path.glob("engines/*/*.onnx"))
     assert converted == ["encoder", "encoder", "scorer"]  # with its adapters, and without
@@ -173,15 +170,8 @@ def test_training_converts_only_the_model_that_it_ends_with(folder, tmp_path, mo
 
 def test_questions_whose_answers_the_graph_lacks_are_refused_for_training(folder, tmp_path):
     questions = [(f"who designed {name}", ["Ann Lee"]) for name in PRODUCTS]
-    task = (
-        "-t",
-        "graph_questions",
-        "--questions",
-        write_questions(tmp_path / "q.jsonl", questions),
-    )
-    model = ("-m", "graph_chat", "--init-model", folder / "start", "--kg", folder / "catalogue.tsv")
     with pytest.raises((InputError, SystemExit), match="no question has a path"):
-        train(*model, *task, "-mf", tmp_path / "model")
+        fine_tune(folder, tmp_path, questions)
 
 
 def test_a_messages_facts_hold_for_its_conversation_alone(folder):
